@@ -1,0 +1,19 @@
+//! podspan explains why a Kubernetes pod took so long to start.
+//!
+//! Its interfaces are the command line, the startups API, the metrics and the spans. This library
+//! exists for the binary and offers nothing but its entry point.
+
+mod clock;
+
+mod export;
+
+mod lifecycle;
+
+#[cfg(target_os = "linux")]
+mod observe;
+
+mod recording;
+
+mod report;
+
+mod serve;

@@ -1,0 +1,270 @@
+//! The engine's input: what the sources saw. These types are the recording format, so a change to
+//! them must leave every released recording readable.
+//!
+//! Facts may be repeated, late or out of order. None holds a secret.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::spec::{Mount, PodSpec};
+use super::time::{Micros, Time};
+
+/// Sources cut messages to this many bytes.
+pub const MESSAGE_LIMIT: usize = 512;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fact {
+    /// When it happened, by the source's best knowledge.
+    pub at: Time,
+    pub source: Source,
+    /// The UID that the runtime and the kubelet's directories use; empty for a fact about the node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pod: String,
+    pub what: What,
+}
+
+/// Where a fact, or a step's times, came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Pods,
+    Cri,
+    Containerd,
+    Files,
+    /// Worked out by the engine from the steps around it.
+    Inferred,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum What {
+    /// The source began or ceased to work. It says so after each change, its first state included.
+    SourceUp(bool),
+
+    /// The watch delivered a pod that is new, or whose spec has changed. It precedes the status.
+    Spec(Arc<PodSpec>),
+    /// The watch delivered the pod with a status that differs from the last.
+    Status(PodStatus),
+    /// The pod is gone from the API, or was missing from a fresh list.
+    PodGone,
+
+    /// The kubelet made the pod's directory.
+    PodDirectory,
+    /// A stage in a volume's set-up. `directory` is the volume's name, or a claimed volume's PV.
+    Volume { directory: String, stage: VolumeStage },
+    /// The kubelet rewrote its DRA checkpoint, which now holds these claims. About the node.
+    Claims(Vec<Claim>),
+    /// The kubelet made the pod's log directory: its last act before the first `RunPodSandbox`.
+    SandboxRequested,
+    /// The kubelet made a container's log directory: just before its first `CreateContainer`.
+    ContainerRequested { name: String },
+    /// A network namespace, by its file name, was made. About the node.
+    NamespaceMade { netns: String },
+    /// It was removed. About the node.
+    NamespaceRemoved { netns: String },
+    /// One network of a sandbox is set up, the loopback one (`lo`) included.
+    NetworkReady { sandbox: String, interface: String, network: String, netns: String },
+
+    /// Something about a sandbox. Sandboxes are never reported as containers.
+    Sandbox { id: String, stage: SandboxStage },
+    /// Something about one instance of a container.
+    Container { id: String, name: String, stage: ContainerStage },
+
+    /// The runtime holds a lease like a pull's, made at this time. About the node.
+    LeaseMade { id: String },
+    /// A list of leases, made at this time, was the first to lack it. About the node.
+    LeaseGone { id: String, last_listed: Time },
+    /// A pull ended, once for each name of the image. `image` is as the runtime spells it. About the node.
+    ImagePulled {
+        image: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        bytes: Option<u64>,
+        /// How much earlier it may have ended, when it was found by polling.
+        #[serde(default, skip_serializing_if = "is_default")]
+        slack: Micros,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VolumeStage {
+    /// Its directory was made. `plugin` is as in the path, less `kubernetes.io~`: `csi`, `empty-dir`.
+    Begun { plugin: String },
+    /// What a CSI volume's `vol_data.json` says.
+    Described { driver: String },
+    /// The kubelet's `ready` file was made, or the volume appeared in the mount table, or a block
+    /// volume's device was linked.
+    Mounted,
+    /// Its directory was removed: a failed attempt, or tear-down.
+    Removed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub name: String,
+    pub pods: Vec<String>,
+    pub drivers: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxStage {
+    /// `kubernetes.io/config.seen`: the kubelet received the pod.
+    PodReceived,
+    /// Its record was made. Runtimes differ on whether that is before or after its networks.
+    Created,
+    /// Its task started. From CRI: a poll first found it ready, at most `slack` late.
+    Running {
+        #[serde(default, skip_serializing_if = "is_default")]
+        slack: Micros,
+        /// The host's id of a process in it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pid: Option<u32>,
+    },
+    /// Its task exited or its record was deleted. From CRI: a poll first found it not ready.
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ContainerStage {
+    /// Its root filesystem was prepared, early in `CreateContainer`.
+    Prepared,
+    Created,
+    Started,
+    Exited {
+        code: i32,
+        /// The runtime's word, such as `OOMKilled` or `StartError`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        reason: String,
+    },
+    /// A process was added to it: an exec probe, an exec hook or a person.
+    ExecBegun {
+        exec: String,
+    },
+    ExecEnded {
+        exec: String,
+        code: i32,
+    },
+    /// Its mounts and devices of PersistentVolumes; each `volume` is the PV's name.
+    Mounts(Vec<Mount>),
+}
+
+/// A pod's status in the API. Its times are whole seconds on the kubelet's clock.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PodStatus {
+    pub phase: Phase,
+    /// Why the kubelet rejected or ended the pod: `OutOfcpu`, `Evicted`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    /// `status.startTime`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub acknowledged: Option<Time>,
+    /// `metadata.deletionTimestamp` is set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleting: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ready: Option<Condition>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub containers_ready: Option<Condition>,
+    /// `PodReadyToStartContainers`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sandbox_ready: Option<Condition>,
+    /// `AllContainersRestarting` is true, or a container waits with the reason `RestartingAllContainers`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarting_all: bool,
+    /// The readiness gates whose conditions are true.
+    #[serde(skip_serializing_if = "is_default")]
+    pub open_gates: Vec<String>,
+    /// Init and regular containers; never ephemeral ones.
+    #[serde(skip_serializing_if = "is_default")]
+    pub containers: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    pub holds: bool,
+    /// `lastTransitionTime`.
+    pub since: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ContainerStatus {
+    pub name: String,
+    /// Its startup probe has passed, or it runs and has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ready: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarts: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub waiting: Option<Waiting>,
+    /// The running or terminated state.
+    #[serde(skip_serializing_if = "is_default")]
+    pub current: Option<Run>,
+    /// `lastState.terminated`, unless the kubelet made it up for a container that it cannot find.
+    #[serde(skip_serializing_if = "is_default")]
+    pub previous: Option<Run>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    pub reason: String,
+    /// Empty where it could hold the workload's own text: a command, or a hook's output.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+/// One instance of a container, as the API shows it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    /// The runtime's id, without `containerd://`.
+    pub id: String,
+    /// Unset when it never started, which the API shows as 1970.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit: Option<Exit>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    pub at: Time,
+    pub code: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: String,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pods => "pods",
+            Self::Cri => "cri",
+            Self::Containerd => "containerd",
+            Self::Files => "files",
+            Self::Inferred => "inferred",
+        }
+    }
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
