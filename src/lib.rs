@@ -17,3 +17,6 @@ mod recording;
 mod report;
 
 mod serve;
+
+#[cfg(target_os = "linux")]
+mod wire;

@@ -1,0 +1,5 @@
+//! Generates the startups API.
+
+pub fn compile() -> Result<(), Box<dyn std::error::Error>> {
+    Ok(())
+}

@@ -1,0 +1,19 @@
+//! Clients generated from our own declarations in `proto/`. They hold read calls only.
+
+pub mod cri {
+    tonic::include_proto!("runtime.v1");
+}
+
+pub mod containerd {
+    pub mod containers {
+        tonic::include_proto!("containerd.services.containers.v1");
+    }
+
+    pub mod events {
+        tonic::include_proto!("containerd.services.events.v1");
+    }
+
+    pub mod leases {
+        tonic::include_proto!("containerd.services.leases.v1");
+    }
+}
