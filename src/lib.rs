@@ -3,6 +3,8 @@
 //! Its interfaces are the command line, the startups API, the metrics and the spans. This library
 //! exists for the binary and offers nothing but its entry point.
 
+mod api;
+
 mod clock;
 
 mod export;

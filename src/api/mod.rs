@@ -1,0 +1,13 @@
+//! The startups API's messages, generated from `proto/podspan/v1`. Serde gives their proto3 JSON form.
+
+mod convert;
+#[cfg(test)]
+pub mod sample;
+#[cfg(test)]
+mod tests;
+mod timestamp;
+
+include!(concat!(env!("OUT_DIR"), "/podspan.v1.rs"));
+
+/// The encoded `FileDescriptorSet`, imports included.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/podspan.v1.descriptors"));

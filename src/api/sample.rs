@@ -1,0 +1,80 @@
+//! Startups for the tests of what shows them.
+
+use std::sync::Arc;
+
+use crate::lifecycle::fact::Source;
+use crate::lifecycle::kind;
+use crate::lifecycle::spec::{PodSpec, Workload};
+use crate::lifecycle::startup::{Failure, Outcome, Startup, Step, StepId, TraceId};
+use crate::lifecycle::time::{Micros, Time};
+
+fn at(millis: i64) -> Time {
+    Time(1_798_198_818_286_017) + Micros::millis(millis)
+}
+
+/// Pod `shop-NUMBER`, created that many milliseconds after `shop-0`, which is Ready after a failed pull.
+pub fn ready(number: u8) -> Startup {
+    let at = |millis| at(millis + i64::from(number));
+    let rows = [
+        (None, kind::ADMIT, "", 0, 200, 200),
+        (None, kind::VOLUME, "data", 200, 1300, 1100),
+        (None, kind::VOLUME, "settings", 200, 215, 0),
+        (None, kind::WAIT_VOLUME_POLL, "", 1300, 1500, 200),
+        (None, kind::SANDBOX, "", 1500, 2600, 0),
+        (Some(5), kind::NETWORK, "eth0", 1500, 2600, 1100),
+        (Some(5), kind::NETWORK, "eth1", 1500, 2300, 0),
+        (None, kind::PULL, "app", 2600, 3000, 400),
+        (None, kind::WAIT_BACKOFF, "app", 3000, 6000, 3000),
+        (None, kind::PULL, "app", 6000, 7500, 1500),
+        (None, kind::START, "app", 7500, 7560, 60),
+        (None, kind::READINESS_PROBE, "app", 7560, 12000, 440),
+        (Some(12), kind::WAIT_PROBE, "app", 8000, 12000, 4000),
+    ];
+    let step =
+        |(id, (parent, kind, subject, start, end, critical)): (_, (Option<_>, &'static str, &str, _, _, _))| Step {
+            id: StepId(id),
+            parent: parent.map(StepId),
+            kind: kind.into(),
+            subject: subject.to_owned(),
+            attempt: 1,
+            start: at(start),
+            end: Some(at(end)),
+            failure: None,
+            critical: Micros::millis(critical),
+            source: Source::Containerd,
+            uncertainty: Micros::millis(5),
+            attributes: Vec::new(),
+        };
+    let mut steps: Vec<Step> = (1..).zip(rows).map(step).collect();
+    let message = "unexpected status from the registry: 429 Too Many Requests".to_owned();
+    steps[7].failure = Some(Failure { reason: "rate_limited", message });
+    steps[9].attempt = 2;
+    steps[9].attributes = vec![("container.image.name".into(), "shop".into()), ("podspan.bytes".into(), 30.into())];
+    Startup {
+        trace_id: TraceId([number; 16]),
+        root_id: StepId(99),
+        uid: format!("uid-{number}"),
+        spec: Arc::new(PodSpec {
+            namespace: "default".into(),
+            name: format!("shop-{number}"),
+            node: "node-a".into(),
+            workload: Some(Workload { kind: "Deployment".into(), name: "shop".into() }),
+            ..PodSpec::default()
+        }),
+        outcome: Outcome::Ready,
+        start: at(0),
+        end: Some(at(12000)),
+        as_of: at(12000),
+        ready_to_start_containers: Some(at(2600)),
+        sli: Some(Micros::millis(2660)),
+        sources: vec![Source::Pods, Source::Containerd],
+        steps,
+    }
+}
+
+/// The same pod, still waiting for its probe.
+pub fn starting(number: u8) -> Startup {
+    let mut startup = Startup { outcome: Outcome::Starting, end: None, ..ready(number) };
+    startup.steps[11..].iter_mut().for_each(|step| step.end = None);
+    startup
+}
