@@ -1,1 +1,86 @@
+//! The two ports: metrics and health for the cluster, and the startups API, which names pods.
 
+mod grpc;
+mod health;
+mod json;
+mod listener;
+mod query;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use axum::Router;
+use axum::routing::get;
+use http::HeaderMap;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use tokio::net::TcpListener;
+
+pub use health::Health;
+use listener::Port;
+pub use store::Store;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "serve")]
+#[command(next_help_heading = "Servers")]
+pub struct Options {
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, env = "PODSPAN_METRICS_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:9464")]
+    pub metrics_listen: SocketAddr,
+
+    /// Where to serve the startups API, which names pods and asks for no credentials
+    #[arg(long, env = "PODSPAN_API_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:9465")]
+    pub api_listen: SocketAddr,
+
+    /// How many startups the API keeps
+    #[arg(long, env = "PODSPAN_KEEP_STARTUPS", value_name = "COUNT", default_value = "500")]
+    pub keep_startups: std::num::NonZeroUsize,
+
+    /// How many bytes those startups may take, encoded
+    #[arg(long, env = "PODSPAN_KEEP_BYTES", value_name = "BYTES", default_value_t = 3 << 20)]
+    pub keep_bytes: usize,
+}
+
+impl Options {
+    /// An empty store with these limits.
+    pub fn store(&self) -> Store {
+        Store::new(self.keep_startups.get(), self.keep_bytes)
+    }
+}
+
+/// Where the servers listen, with a port of 0 resolved.
+#[derive(Clone, Copy, Debug)]
+pub struct Addresses {
+    pub metrics: SocketAddr,
+    pub api: SocketAddr,
+}
+
+/// Binds both ports and serves them for as long as the runtime lives.
+/// `metrics` turns an `Accept` header into a content type and a body.
+pub async fn start(
+    options: &Options,
+    store: Store,
+    metrics: impl Fn(Option<&str>) -> (&'static str, String) + Clone + Send + Sync + 'static,
+    health: Health,
+) -> anyhow::Result<Addresses> {
+    let metrics_socket = bind(options.metrics_listen, "--metrics-listen").await?;
+    let api_socket = bind(options.api_listen, "--api-listen").await?;
+    let addresses = Addresses { metrics: metrics_socket.local_addr()?, api: api_socket.local_addr()? };
+
+    let scrape = move |headers: HeaderMap| async move {
+        let (content_type, body) = metrics(headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()));
+        ([(CONTENT_TYPE, content_type)], body)
+    };
+    let metrics_routes = Router::new().route("/metrics", get(scrape)).merge(health.routes());
+    let api_routes = json::routes().merge(grpc::routes()?).with_state(store);
+
+    tokio::spawn(listener::serve(metrics_socket, Port::Metrics, metrics_routes));
+    tokio::spawn(listener::serve(api_socket, Port::Api, api_routes));
+    Ok(addresses)
+}
+
+async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (choose another with {flag})"))
+}

@@ -1,0 +1,259 @@
+//! The recent startups, kept encoded to stay small.
+//!
+//! Nothing is queued for a reader. Each change gets a revision and a watcher holds only the last one
+//! that it saw, so no reader can hold up `put` or make the store grow.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::Stream;
+use prost::Message;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+
+use crate::api;
+use crate::lifecycle::startup::{Outcome, Startup, TraceId};
+use crate::lifecycle::time::Time;
+
+use super::query::{Filter, Refusal};
+
+pub(super) const WATCHER_LIMIT: usize = 16;
+/// A snapshot keeps its startups in memory after their eviction, so there are few.
+pub(super) const SNAPSHOT_LIMIT: usize = 4;
+
+type Revision = u64;
+
+#[derive(Clone)]
+pub struct Store {
+    shelf: watch::Sender<Shelf>,
+    watchers: Arc<Semaphore>,
+    snapshots: Arc<Semaphore>,
+}
+
+pub(super) struct Record {
+    pub namespace: Box<str>,
+    pub pod: Box<str>,
+    pub workload: Box<str>,
+    pub outcome: Outcome,
+    trace_id: TraceId,
+    start: Time,
+    /// An [`api::Startup`].
+    encoded: Bytes,
+}
+
+/// Encoded startups as of one moment, oldest first.
+pub(super) struct Snapshot {
+    pub startups: Vec<Bytes>,
+    pub permit: OwnedSemaphorePermit,
+}
+
+#[derive(Default)]
+struct Shelf {
+    max_count: usize,
+    max_bytes: usize,
+    records: BTreeMap<Revision, Record>,
+    revisions: HashMap<TraceId, Revision>,
+    bytes: usize,
+    latest: Revision,
+    latest_evicted: Revision,
+}
+
+struct Watcher {
+    shelf: watch::Receiver<Shelf>,
+    filter: Filter,
+    opened: Revision,
+    seen: Revision,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Store {
+    /// The startup that was put last is kept whatever the limits.
+    pub fn new(max_count: usize, max_bytes: usize) -> Self {
+        Self {
+            shelf: watch::Sender::new(Shelf { max_count, max_bytes, ..Shelf::default() }),
+            watchers: Arc::new(Semaphore::new(WATCHER_LIMIT)),
+            snapshots: Arc::new(Semaphore::new(SNAPSHOT_LIMIT)),
+        }
+    }
+
+    /// Adds the startup, or replaces the one with its trace id.
+    pub fn put(&self, startup: Arc<Startup>) {
+        let record = Record {
+            namespace: startup.spec.namespace.as_str().into(),
+            pod: startup.spec.name.as_str().into(),
+            workload: startup.workload_name().into(),
+            outcome: startup.outcome,
+            trace_id: startup.trace_id,
+            start: startup.start,
+            encoded: api::Startup::from(&*startup).encode_to_vec().into(),
+        };
+        self.shelf.send_modify(|shelf| shelf.insert(record));
+    }
+
+    pub(super) fn get(&self, trace_id: TraceId) -> Result<Bytes, Refusal> {
+        let shelf = self.shelf.borrow();
+        let record = shelf.revisions.get(&trace_id).and_then(|revision| shelf.records.get(revision));
+        record.map(|record| record.encoded.clone()).ok_or(Refusal::NotKept)
+    }
+
+    /// The matching startups, oldest first, each fetched only when the reader gets to it.
+    pub(super) fn list(&self, filter: Filter) -> impl Iterator<Item = Bytes> + use<> {
+        let trace_ids: Vec<_> = self.shelf.borrow().oldest_first(&filter).map(|record| record.trace_id).collect();
+        let store = self.clone();
+        trace_ids.into_iter().filter_map(move |trace_id| {
+            let shelf = store.shelf.borrow();
+            let record = shelf.records.get(shelf.revisions.get(&trace_id)?)?;
+            filter.matches(record).then(|| record.encoded.clone())
+        })
+    }
+
+    pub(super) fn snapshot(&self, filter: &Filter) -> Result<Snapshot, Refusal> {
+        let permit = self.snapshots.clone().try_acquire_owned().map_err(|_| Refusal::Busy(SNAPSHOT_LIMIT))?;
+        let startups = self.shelf.borrow().oldest_first(filter).map(|record| record.encoded.clone()).collect();
+        Ok(Snapshot { startups, permit })
+    }
+
+    /// The matching startups in the order of their last change, then each again as it changes.
+    /// An error is the last item.
+    pub(super) fn watch(&self, filter: Filter) -> Result<impl Stream<Item = Result<Bytes, Refusal>> + use<>, Refusal> {
+        let _permit = self.watchers.clone().try_acquire_owned().map_err(|_| Refusal::Busy(WATCHER_LIMIT))?;
+        let opened = self.shelf.borrow().latest;
+        let watcher = Watcher { shelf: self.shelf.subscribe(), filter, opened, seen: 0, _permit };
+        Ok(futures::stream::unfold(Some(watcher), |watcher| async {
+            let mut watcher = watcher?;
+            let item = watcher.next().await?;
+            let rest = item.is_ok().then_some(watcher);
+            Some((item, rest))
+        }))
+    }
+}
+
+impl Shelf {
+    fn insert(&mut self, record: Record) {
+        if let Some(&replaced) = self.revisions.get(&record.trace_id) {
+            self.remove(replaced);
+        }
+        while (self.records.len() >= self.max_count || self.bytes + record.encoded.len() > self.max_bytes)
+            && let Some(evicted) = self.least_needed()
+        {
+            self.remove(evicted);
+            self.latest_evicted = self.latest_evicted.max(evicted);
+        }
+        self.latest += 1;
+        self.bytes += record.encoded.len();
+        self.revisions.insert(record.trace_id, self.latest);
+        self.records.insert(self.latest, record);
+    }
+
+    fn remove(&mut self, revision: Revision) {
+        if let Some(record) = self.records.remove(&revision) {
+            self.revisions.remove(&record.trace_id);
+            self.bytes -= record.encoded.len();
+        }
+    }
+
+    /// The startup that finished first, or else the one that has been unchanged for longest.
+    fn least_needed(&self) -> Option<Revision> {
+        let finished = self.records.iter().find(|(_, record)| record.outcome != Outcome::Starting);
+        finished.or(self.records.first_key_value()).map(|(revision, _)| *revision)
+    }
+
+    fn oldest_first(&self, filter: &Filter) -> impl Iterator<Item = &Record> {
+        let mut records: Vec<_> = self.records.values().filter(|record| filter.matches(record)).collect();
+        records.sort_unstable_by_key(|record| (record.start, record.trace_id));
+        records.into_iter()
+    }
+}
+
+impl Watcher {
+    async fn next(&mut self) -> Option<Result<Bytes, Refusal>> {
+        loop {
+            if let Some(item) = self.unseen() {
+                return Some(item);
+            }
+            self.shelf.changed().await.ok()?;
+        }
+    }
+
+    fn unseen(&mut self) -> Option<Result<Bytes, Refusal>> {
+        let shelf = self.shelf.borrow_and_update();
+        if shelf.latest_evicted > self.seen.max(self.opened) {
+            return Some(Err(Refusal::Lagged));
+        }
+        let found = shelf.records.range(self.seen + 1..).find(|(_, record)| self.filter.matches(record));
+        self.seen = found.map_or(shelf.latest, |(revision, _)| *revision);
+        found.map(|(_, record)| Ok(record.encoded.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{FutureExt, StreamExt};
+
+    use super::*;
+    use crate::api::sample::{ready, starting};
+
+    fn describe(encoded: Bytes) -> String {
+        let startup = api::Startup::decode(encoded).unwrap();
+        format!("{} {}", startup.pod.unwrap().name, startup.outcome)
+    }
+
+    fn put(store: &Store, startups: impl IntoIterator<Item = Startup>) {
+        startups.into_iter().for_each(|startup| store.put(Arc::new(startup)));
+    }
+
+    fn kept(store: &Store) -> Vec<String> {
+        store.list(Filter::default()).map(describe).collect()
+    }
+
+    #[test]
+    fn replaces_by_trace_id_and_lists_oldest_first() {
+        let store = Store::new(2, usize::MAX);
+        put(&store, [starting(1), starting(2), ready(1)]);
+        assert_eq!(kept(&store), ["shop-1 ready", "shop-2 starting"]);
+    }
+
+    #[test]
+    fn evicts_finished_startups_before_those_under_way() {
+        let store = Store::new(3, usize::MAX);
+        put(&store, [starting(1), ready(2), ready(3), starting(4)]);
+        assert_eq!(kept(&store), ["shop-1 starting", "shop-3 ready", "shop-4 starting"]);
+        put(&store, [starting(5), ready(6)]);
+        assert_eq!(kept(&store), ["shop-4 starting", "shop-5 starting", "shop-6 ready"]);
+    }
+
+    #[test]
+    fn is_bounded_by_bytes() {
+        let store = Store::new(100, api::Startup::from(&ready(1)).encoded_len() * 5 / 2);
+        put(&store, (1..=9).map(ready));
+        assert_eq!(kept(&store), ["shop-8 ready", "shop-9 ready"]);
+    }
+
+    #[test]
+    fn a_slow_watcher_skips_to_the_latest_state_and_ends_once_it_has_missed_one() {
+        let store = Store::new(2, usize::MAX);
+        put(&store, (1..=3).map(ready));
+        let mut stream = Box::pin(store.watch(Filter::default()).unwrap().map(|item| item.map(describe)));
+        let mut next = || stream.next().now_or_never();
+
+        put(&store, [starting(4), ready(4)]);
+        assert_eq!(next(), Some(Some(Ok("shop-3 ready".into()))));
+        assert_eq!(next(), Some(Some(Ok("shop-4 ready".into()))));
+        assert_eq!(next(), None);
+
+        put(&store, (5..=7).map(ready));
+        assert_eq!(next(), Some(Some(Err(Refusal::Lagged))));
+        assert_eq!(next(), Some(None));
+    }
+
+    #[test]
+    fn readers_past_the_limits_are_refused_until_one_leaves() {
+        let store = Store::new(1, 1);
+        let watchers: Vec<_> = (0..WATCHER_LIMIT).map(|_| store.watch(Filter::default()).unwrap()).collect();
+        let snapshots: Vec<_> = (0..SNAPSHOT_LIMIT).map(|_| store.snapshot(&Filter::default()).unwrap()).collect();
+        assert_eq!(store.watch(Filter::default()).err(), Some(Refusal::Busy(WATCHER_LIMIT)));
+        assert_eq!(store.snapshot(&Filter::default()).err(), Some(Refusal::Busy(SNAPSHOT_LIMIT)));
+        drop((watchers, snapshots));
+        assert!(store.watch(Filter::default()).is_ok() && store.snapshot(&Filter::default()).is_ok());
+    }
+}
