@@ -1,0 +1,125 @@
+//! One startup as a waterfall: a heading, a row for each step, a legend and the largest causes.
+
+use prost_types::Timestamp;
+use unicode_width::UnicodeWidthStr;
+
+use crate::api::{Startup, Step};
+use crate::lifecycle::time::Time;
+
+use super::causes;
+use super::chart::Chart;
+use super::style::{BAD, Brush, FAINT, GOOD, PLAIN, Page, STRONG, Style, WAIT, WORK};
+use super::text::{DURATION_WIDTH, clip, duration, fit, wrap};
+use super::tree::{self, Row};
+
+const CAUSE_LIMIT: usize = 5;
+const MESSAGE_LINE_LIMIT: usize = 6;
+/// The mark for the critical path, and the spaces between a row's columns.
+const ROW_OVERHEAD: usize = 4 + DURATION_WIDTH;
+
+pub fn waterfall(startup: &Startup, style: &Style) -> String {
+    let mut page = Page::new(style);
+    heading(&mut page, startup);
+    if !startup.steps.is_empty() {
+        page.line(&[]);
+        steps(&mut page, startup);
+        page.line(&[]);
+        legend(&mut page, &startup.steps);
+        largest_causes(&mut page, startup);
+    }
+    page.finish()
+}
+
+fn heading(page: &mut Page, startup: &Startup) {
+    let pod = startup.pod.clone().unwrap_or_default();
+    let (ink, link) = match &*startup.outcome {
+        "ready" | "completed" => (GOOD, "in"),
+        "starting" => (WAIT, "for"),
+        _ => (BAD, "after"),
+    };
+    let width = page.width;
+    let name = clip(&format!("{}/{}", pod.namespace, pod.name), width);
+    let verdict = clip(&format!("{} {link} {}", startup.outcome, duration(startup.duration_seconds)), width);
+    page.flow(&[(STRONG, &name), (ink.bold(), &verdict)]);
+
+    let details = [(&*pod.workload_kind, &pod.workload_name), ("node", &pod.node), ("trace", &startup.trace_id)]
+        .map(|(label, value)| if value.is_empty() { String::new() } else { clip(&format!("{label} {value}"), width) });
+    page.flow(&details.each_ref().map(|detail| (FAINT, detail.as_str())));
+}
+
+fn steps(page: &mut Page, startup: &Startup) {
+    let rows = tree::rows(&startup.steps);
+    let room = page.width - ROW_OVERHEAD;
+    let widest = rows.iter().map(|row| row.branch.width() + clip(&name(row.step), room).width()).max();
+    let name_width = widest.unwrap_or(0).min((room * 3 / 5).min(44));
+    let chart = Chart { columns: room - name_width, seconds: startup.duration_seconds };
+    let origin = startup.start.map(Time::from).unwrap_or_default();
+    let offset = |time: Option<Timestamp>| time.map(|time| Time::from(time).since(origin).as_seconds());
+
+    page.line(&[(PLAIN, &" ".repeat(name_width + ROW_OVERHEAD)), (FAINT, &chart.axis())]);
+    for Row { step, branch, critical } in &rows {
+        let start = offset(step.start).unwrap_or(0.0);
+        let end = offset(step.end).unwrap_or(startup.duration_seconds);
+        let brush = Brush::for_kind(&step.kind);
+        let failed = step.outcome == "error";
+        let (text_ink, bar_ink) = match (failed, critical) {
+            (true, _) => (BAD, BAD),
+            (false, true) => (PLAIN, brush.ink),
+            (false, false) => (FAINT, FAINT),
+        };
+        page.line(&[
+            (bar_ink, if *critical { "● " } else { "  " }),
+            (FAINT, branch),
+            (text_ink, &fit(&name(step), name_width.saturating_sub(branch.width()))),
+            (text_ink, &format!(" {:>DURATION_WIDTH$} ", duration(end - start))),
+            (bar_ink, &chart.bar(start, end, brush, step.end.is_none())),
+        ]);
+        if failed {
+            failure(page, step, 2 + branch.width());
+        }
+    }
+}
+
+fn name(step: &Step) -> String {
+    let name = title(&step.kind, &step.subject);
+    if step.attempt > 1 { format!("{name} #{}", step.attempt) } else { name }
+}
+
+fn title(kind: &str, subject: &str) -> String {
+    if subject.is_empty() { kind.to_owned() } else { format!("{kind} {subject}") }
+}
+
+fn failure(page: &mut Page, step: &Step, indent: usize) {
+    let text = if step.message.is_empty() { step.reason.clone() } else { format!("{}: {}", step.reason, step.message) };
+    for (index, line) in wrap(&text, page.width - indent - 2, MESSAGE_LINE_LIMIT).iter().enumerate() {
+        page.line(&[(PLAIN, &" ".repeat(indent)), (BAD, if index == 0 { "✗ " } else { "  " }), (BAD, line)]);
+    }
+}
+
+fn legend(page: &mut Page, steps: &[Step]) {
+    let mut entries = vec![(PLAIN, "● critical path"), (WORK, "█ work"), (WAIT, "░ waiting")];
+    if steps.iter().any(|step| step.outcome == "error") {
+        entries.push((BAD, "✗ failed"));
+    }
+    if steps.iter().any(|step| step.end.is_none()) {
+        entries.push((PLAIN, "▶ still running"));
+    }
+    page.flow(&entries);
+}
+
+fn largest_causes(page: &mut Page, startup: &Startup) {
+    let causes = causes::largest_first(&startup.steps);
+    if causes.is_empty() {
+        return;
+    }
+    page.line(&[]);
+    page.line(&[(STRONG, "Largest causes")]);
+    let total: f64 = causes.iter().map(|cause| cause.seconds).sum();
+    for cause in causes.iter().take(CAUSE_LIMIT) {
+        let brush = Brush::for_kind(cause.kind);
+        let figures =
+            format!("  {:>DURATION_WIDTH$} {:>3.0}% ", duration(cause.seconds), cause.seconds / total * 100.0);
+        let name = clip(&title(cause.kind, cause.subject), page.width - figures.len() - 2);
+        page.line(&[(PLAIN, &figures), (brush.ink, brush.cell), (PLAIN, " "), (PLAIN, &name)]);
+    }
+}
