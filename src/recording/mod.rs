@@ -1,1 +1,36 @@
+//! Facts on disk, as JSON Lines: a [`Header`], then one [`Entry`] a line.
 
+mod reader;
+mod recorder;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+use crate::lifecycle::fact::Fact;
+use crate::lifecycle::time::Time;
+
+pub use reader::Reader;
+pub use recorder::Recorder;
+
+const FORMAT: &str = "podspan-recording";
+const VERSION: u64 = 1;
+/// In bytes, with the line's end.
+const LINE_LIMIT: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    format: String,
+    version: u64,
+    pub node: String,
+    /// The version of the program that wrote it.
+    pub podspan: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// When the engine was handed the fact.
+    pub seen: Time,
+    pub fact: Fact,
+}

@@ -1,0 +1,109 @@
+//! Reads a recording one line at a time.
+
+use std::io::{BufRead, Read};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+use crate::report::printable;
+
+use super::{Entry, FORMAT, Header, LINE_LIMIT, VERSION};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A recording's entries. An error is the last item.
+pub struct Reader<R> {
+    input: R,
+    name: String,
+    header: Header,
+    line: Vec<u8>,
+    line_number: u64,
+    ended: bool,
+}
+
+impl<R: BufRead> Reader<R> {
+    /// Reads the header. `name` is what messages call the input.
+    pub fn new(input: R, name: impl std::fmt::Display) -> Result<Self> {
+        let name = printable(&name.to_string()).into_owned();
+        let mut reader =
+            Self { input, name, header: Header::default(), line: Vec::new(), line_number: 0, ended: false };
+        reader.header = reader.read_header()?;
+        Ok(reader)
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn read_header(&mut self) -> Result<Header> {
+        const CURE: &str = "make one with `podspan watch --record FILE`";
+        ensure!(self.advance()?, "{} is empty, not a recording: {CURE}", self.name);
+        let name = &self.name;
+        // Untyped at first, because another version's header may have another shape.
+        let header: Value = serde_json::from_slice(self.text()).unwrap_or_default();
+        ensure!(header["format"] == FORMAT, "{name} is not a podspan recording, as it has no such header: {CURE}");
+        ensure!(
+            header["version"] == VERSION,
+            "{name} is a recording of version {:.40}, and this podspan reads version {VERSION}: \
+             use the podspan that wrote it, or a newer one",
+            printable(&header["version"].to_string()),
+        );
+        serde_json::from_value(header).map_err(|error| self.invalid(&error))
+    }
+
+    fn read_entry(&mut self) -> Result<Option<Entry>> {
+        if !self.advance()? {
+            return Ok(None);
+        }
+        let (name, number) = (&self.name, self.line_number);
+        ensure!(self.line.len() <= LINE_LIMIT, "{name}, line {number}: longer than the limit of 1 MiB");
+        let error = match serde_json::from_slice(self.text()) {
+            Ok(entry) => return Ok(Some(entry)),
+            Err(error) => error,
+        };
+        let invalid = self.invalid(&error);
+        if !error.is_eof() || self.advance()? {
+            bail!(invalid);
+        }
+        tracing::warn!("{} is cut off in its last line, {number}: using what comes before", self.name);
+        Ok(None)
+    }
+
+    /// Moves to the next line that is not blank, of which it reads one byte more than the limit at most.
+    fn advance(&mut self) -> Result<bool> {
+        loop {
+            self.line.clear();
+            let length = (&mut self.input).take(LINE_LIMIT as u64 + 1).read_until(b'\n', &mut self.line);
+            if length.with_context(|| format!("cannot read {}", self.name))? == 0 {
+                return Ok(false);
+            }
+            self.line_number += 1;
+            if !self.text().is_empty() || self.line.len() > LINE_LIMIT {
+                return Ok(true);
+            }
+        }
+    }
+
+    fn text(&self) -> &[u8] {
+        self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii()
+    }
+
+    fn invalid(&self, error: &serde_json::Error) -> anyhow::Error {
+        // serde_json sees one line at a time, so its own line number would mislead.
+        let cause = error.to_string().replace(" at line 1 column ", " at column ");
+        anyhow!("{}, line {}: {:.400}; mend or remove that line", self.name, self.line_number, printable(&cause))
+    }
+}
+
+impl<R: BufRead> Iterator for Reader<R> {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Result<Entry>> {
+        if self.ended {
+            return None;
+        }
+        let item = self.read_entry().transpose();
+        self.ended = !matches!(item, Some(Ok(_)));
+        item
+    }
+}
