@@ -1,1 +1,127 @@
+//! Startups out: traces and metrics, and the agent's own logs.
+//!
+//! A command that exports calls, in this order and inside the runtime: [`Exporter::start`],
+//! [`init_logging`], the exporter's other methods, and [`Exporter::shutdown`].
 
+mod environment;
+mod logging;
+mod metrics;
+mod options;
+mod otlp;
+mod resource;
+mod sampling;
+mod spans;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::environment::Environment;
+pub use self::logging::init_logging;
+pub use self::metrics::Metrics;
+use self::metrics::StartupMetrics;
+pub use self::options::{LogOptions, Options};
+use self::otlp::{Destination, Limits, Link, Queue, Signal};
+use self::resource::Resources;
+use self::sampling::Sampler;
+use crate::lifecycle::fact::Source;
+use crate::lifecycle::startup::Startup;
+
+/// Turns startups into spans and metrics. Only `room` and `shutdown` ever wait.
+pub struct Exporter {
+    metrics: Metrics,
+    startups: StartupMetrics,
+    resources: Resources,
+    sampler: Sampler,
+    /// Unset when traces have nowhere to go.
+    queue: Option<Queue>,
+    trace_agent: bool,
+    closing: watch::Sender<bool>,
+    /// Each ends after `closing`, with whether its last data arrived.
+    senders: JoinSet<bool>,
+}
+
+impl Exporter {
+    /// Reads the `OTEL_*` variables and spawns the tasks that send. It neither connects nor logs.
+    /// From here on the `metrics` macros work anywhere in the process.
+    pub fn start(options: &Options, node: &str) -> anyhow::Result<Self> {
+        let exporter = Self::start_in(&Environment::of_process()?, options, node)?;
+        exporter.metrics.install()?;
+        Ok(exporter)
+    }
+
+    fn start_in(environment: &Environment, options: &Options, node: &str) -> anyhow::Result<Self> {
+        let metrics = Metrics::new();
+        let resources = Resources::new(environment, node)?;
+        let closing = watch::Sender::new(false);
+        let link = |destination| Link::new(destination, metrics.clone(), closing.subscribe());
+        let mut senders = JoinSet::new();
+
+        let mut queue = None;
+        if let Some(destination) = Destination::read(environment, Signal::Traces)? {
+            let queue = queue.insert(Queue::new(Limits::read(environment, options.trace_queue_bytes)?, &metrics));
+            senders.spawn(queue.clone().drain(link(destination), closing.subscribe()));
+        }
+        if let Some(destination) = Destination::read(environment, Signal::Metrics)? {
+            let interval = environment.millis("OTEL_METRIC_EXPORT_INTERVAL", 1)?.unwrap_or(Duration::from_secs(60));
+            let push = metrics.clone().push(resources.agent(), link(destination), interval, closing.subscribe());
+            senders.spawn(push);
+        }
+
+        Ok(Self {
+            startups: StartupMetrics::new(metrics.clone(), options),
+            sampler: Sampler::new(environment, options)?,
+            trace_agent: options.trace_agent,
+            metrics,
+            resources,
+            queue,
+            closing,
+            senders,
+        })
+    }
+
+    /// Notes where a startup under way stands. It counts as starting until it is `finished`.
+    pub fn progress(&mut self, startup: &Startup) {
+        self.startups.progress(startup);
+    }
+
+    /// Queues a startup's trace and records its metrics. Call it once for each startup.
+    pub fn finished(&mut self, startup: &Startup) {
+        let queue = self.queue.as_ref().filter(|_| self.sampler.keeps(startup));
+        let traced = queue.is_some_and(|queue| queue.push(&spans::trace(startup, self.resources.of(startup))));
+        self.startups.finished(startup, traced);
+    }
+
+    pub fn source_up(&self, source: Source, up: bool) {
+        self.startups.source_up(source, up);
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        self.metrics.clone()
+    }
+
+    pub fn exports_traces(&self) -> bool {
+        self.queue.is_some()
+    }
+
+    /// Waits until at least half of the queue is free, which is never while the collector is away.
+    pub async fn room(&self) {
+        if let Some(queue) = &self.queue {
+            queue.room().await;
+        }
+    }
+
+    /// Sends what is left, for at most `within`. True if no span was lost since the start and the
+    /// last push of the metrics arrived.
+    pub async fn shutdown(self, within: Duration) -> bool {
+        self.closing.send_replace(true);
+        let results = tokio::time::timeout(within, self.senders.join_all()).await;
+        if let Some(queue) = &self.queue {
+            queue.abandon();
+        }
+        results.is_ok_and(|delivered| !delivered.contains(&false))
+    }
+}

@@ -1,0 +1,56 @@
+//! The metrics' names, meanings and buckets.
+
+use metrics::{Unit, describe_counter, describe_gauge, describe_histogram};
+
+pub const STARTUP_DURATION: &str = "podspan_startup_duration_seconds";
+pub const SLI_DURATION: &str = "podspan_startup_sli_duration_seconds";
+pub const STEP_DURATION: &str = "podspan_step_duration_seconds";
+pub const STEP_FAILURES: &str = "podspan_step_failures_total";
+pub const CRITICAL_PATH: &str = "podspan_critical_path_seconds_total";
+pub const STARTUPS: &str = "podspan_startups_total";
+pub const STARTING_PODS: &str = "podspan_starting_pods";
+pub const SOURCE_UP: &str = "podspan_source_up";
+pub const BUILD_INFO: &str = "podspan_build_info";
+pub const EXPORTED_SPANS: &str = "podspan_exported_spans_total";
+pub const DROPPED_SPANS: &str = "podspan_dropped_spans_total";
+pub const EXPORT_FAILURES: &str = "podspan_export_failures_total";
+pub const QUEUE_SPANS: &str = "podspan_export_queue_spans";
+pub const QUEUE_BYTES: &str = "podspan_export_queue_bytes";
+
+/// From 0.5 on these are the kubelet's, so that the two can be compared bucket by bucket.
+const STARTUP_BUCKETS: &[f64] = &[
+    0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 20.0, 30.0, 45.0, 60.0, 120.0, 180.0, 240.0,
+    300.0, 360.0, 480.0, 600.0, 900.0, 1200.0, 1800.0, 2700.0, 3600.0,
+];
+
+/// Fewer, since every kind of step has a set.
+const STEP_BUCKETS: &[f64] =
+    &[0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0];
+
+pub fn buckets(histogram: &str) -> &'static [f64] {
+    match histogram {
+        STARTUP_DURATION | SLI_DURATION => STARTUP_BUCKETS,
+        _ => STEP_BUCKETS,
+    }
+}
+
+pub fn describe() {
+    describe_histogram!(STARTUP_DURATION, Unit::Seconds, "Time from a pod's creation until it was first Ready.");
+    describe_histogram!(
+        SLI_DURATION,
+        Unit::Seconds,
+        "The Kubernetes pod startup SLI: creation until all containers have started, less pulls and init containers."
+    );
+    describe_histogram!(STEP_DURATION, Unit::Seconds, "Length of each step that ended without failure.");
+    describe_counter!(STEP_FAILURES, "Failed steps of startups that have ended.");
+    describe_counter!(CRITICAL_PATH, Unit::Microseconds, "Time for which each kind of step held startups up.");
+    describe_counter!(STARTUPS, "Startups that have ended.");
+    describe_gauge!(STARTING_PODS, "Pods that are starting now, by the step that holds them up.");
+    describe_gauge!(SOURCE_UP, "Whether a source of facts is working.");
+    describe_gauge!(BUILD_INFO, "Always 1, with podspan's version as a label.");
+    describe_counter!(EXPORTED_SPANS, "Spans that the OTLP receiver accepted.");
+    describe_counter!(DROPPED_SPANS, "Spans that were sampled and will never arrive.");
+    describe_counter!(EXPORT_FAILURES, "OTLP requests that failed in whole or in part, each retry included.");
+    describe_gauge!(QUEUE_SPANS, "Spans waiting to be sent or acknowledged.");
+    describe_gauge!(QUEUE_BYTES, Unit::Bytes, "Encoded size of the spans waiting to be sent or acknowledged.");
+}

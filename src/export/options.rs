@@ -1,0 +1,80 @@
+//! The exporters' flags. Where telemetry goes is set by the standard `OTEL_*` variables instead.
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum, value_parser};
+
+use crate::lifecycle::time::Micros;
+
+#[derive(Args, Clone, Debug)]
+#[group(id = "export")]
+pub struct Options {
+    /// Share of ordinary startups to trace, from 0 to 1 [default: as OTEL_TRACES_SAMPLER says, or 1]
+    #[arg(long, env = "PODSPAN_TRACE_SAMPLE_RATIO", value_name = "RATIO", value_parser = ratio, help_heading = "Traces")]
+    pub trace_sample_ratio: Option<f64>,
+
+    /// Trace every startup slower than this, whatever the ratio
+    #[arg(long, env = "PODSPAN_TRACE_KEEP_SLOWER_THAN", value_name = "DURATION", help_heading = "Traces")]
+    #[arg(default_value = "30s", value_parser = length)]
+    pub trace_keep_slower_than: Micros,
+
+    /// Send no traces for these namespaces; their startups still count in the metrics
+    #[arg(
+        long,
+        env = "PODSPAN_EXCLUDE_NAMESPACE",
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Traces"
+    )]
+    pub exclude_namespace: Vec<String>,
+
+    /// Most bytes of encoded spans to hold for a collector that is slow or away
+    #[arg(long, env = "PODSPAN_TRACE_QUEUE_BYTES", value_name = "BYTES", help_heading = "Traces")]
+    #[arg(default_value_t = 4 << 20, value_parser = value_parser!(u32).range(1024..))]
+    pub trace_queue_bytes: u32,
+
+    /// Also export spans of podspan's own work
+    #[arg(long, env = "PODSPAN_TRACE_AGENT", value_parser = BoolishValueParser::new(), help_heading = "Traces")]
+    pub trace_agent: bool,
+
+    /// Labels to add to the metrics of whole startups
+    #[arg(long, env = "PODSPAN_METRIC_LABELS", value_name = "LABEL", value_delimiter = ',', help_heading = "Metrics")]
+    pub metric_labels: Vec<MetricLabel>,
+
+    /// Most combinations of those labels' values; later ones count as `other`
+    #[arg(long, env = "PODSPAN_MAX_LABEL_VALUES", value_name = "COUNT", help_heading = "Metrics")]
+    #[arg(default_value_t = 50, value_parser = value_parser!(u16).range(..=1000))]
+    pub max_label_values: u16,
+
+    #[command(flatten)]
+    pub log: LogOptions,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct LogOptions {
+    /// Form of the log on standard error; PODSPAN_LOG or RUST_LOG filters it
+    #[arg(long, env = "PODSPAN_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, Default)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MetricLabel {
+    Namespace,
+    Workload,
+}
+
+pub(super) fn ratio(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio)).ok_or("expected a number from 0 to 1")
+}
+
+fn length(text: &str) -> Result<Micros, &'static str> {
+    let signed = text.parse::<jiff::SignedDuration>().ok();
+    let length = signed.and_then(|signed| std::time::Duration::try_from(signed).ok());
+    length.map(Micros::from).ok_or("expected a length of time such as 500ms, 30s or 2m")
+}

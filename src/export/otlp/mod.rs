@@ -1,0 +1,29 @@
+//! OTLP for both signals: where to send, one attempt, retries, and the queue of spans.
+//!
+//! opentelemetry-otlp's exporter is not used, because it has one resource for all spans, gives up
+//! on a batch after a few seconds, and does not say what was rejected.
+
+mod destination;
+mod link;
+mod queue;
+mod tls;
+mod transport;
+
+use opentelemetry_proto::tonic::common::v1::{InstrumentationScope, KeyValue};
+
+pub use self::destination::{Destination, Signal};
+pub use self::link::Link;
+pub use self::queue::{Limits, Queue};
+pub use self::transport::Request;
+
+pub fn attribute(key: impl Into<String>, value: impl Into<opentelemetry::Value>) -> KeyValue {
+    KeyValue { key: key.into(), value: Some(value.into().into()), ..KeyValue::default() }
+}
+
+pub fn scope() -> InstrumentationScope {
+    InstrumentationScope {
+        name: env!("CARGO_PKG_NAME").to_owned(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        ..InstrumentationScope::default()
+    }
+}

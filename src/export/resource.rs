@@ -1,0 +1,83 @@
+//! Whom telemetry is about: a startup's spans belong to its workload, and the rest to the agent.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_semantic_conventions::attribute as semconv;
+
+use super::environment::Environment;
+use super::otlp::attribute;
+use crate::lifecycle::startup::Startup;
+
+/// The kinds of workload that the semantic conventions name.
+const WORKLOADS: [&str; 7] =
+    ["deployment", "replicaset", "statefulset", "daemonset", "job", "cronjob", "replicationcontroller"];
+
+type Attributes = BTreeMap<String, String>;
+
+pub struct Resources {
+    agent: Attributes,
+    /// What is as true of any pod on the node as of the agent: its cluster, zone and the like.
+    surroundings: Attributes,
+}
+
+impl Resources {
+    pub fn new(environment: &Environment, node: &str) -> Result<Self> {
+        let mut agent = Attributes::new();
+        set(&mut agent, semconv::SERVICE_NAME, env!("CARGO_PKG_NAME"));
+        set(&mut agent, semconv::SERVICE_VERSION, env!("CARGO_PKG_VERSION"));
+        set(&mut agent, semconv::SERVICE_INSTANCE_ID, node);
+        set(&mut agent, semconv::K8S_NODE_NAME, node);
+        agent.extend(environment.pairs("OTEL_RESOURCE_ATTRIBUTES")?);
+        set(&mut agent, semconv::SERVICE_NAME, environment.get("OTEL_SERVICE_NAME").unwrap_or_default());
+        let mut surroundings = agent.clone();
+        surroundings.retain(|key, _| !identifies_the_agent(key));
+        Ok(Self { agent, surroundings })
+    }
+
+    pub fn agent(&self) -> Resource {
+        resource(self.agent.clone())
+    }
+
+    pub fn of(&self, startup: &Startup) -> Resource {
+        let spec = &startup.spec;
+        let mut attributes = self.surroundings.clone();
+        set(&mut attributes, semconv::SERVICE_NAME, startup.workload_name());
+        set(&mut attributes, semconv::SERVICE_NAMESPACE, &spec.namespace);
+        set(&mut attributes, semconv::K8S_NAMESPACE_NAME, &spec.namespace);
+        set(&mut attributes, semconv::K8S_POD_NAME, &spec.name);
+        set(&mut attributes, semconv::K8S_POD_UID, &startup.uid);
+        set(&mut attributes, semconv::K8S_NODE_NAME, &spec.node);
+        if let Some(workload) = &spec.workload {
+            set(&mut attributes, "podspan.workload.kind", &workload.kind);
+            if let Some(kind) = WORKLOADS.iter().find(|kind| kind.eq_ignore_ascii_case(&workload.kind)) {
+                set(&mut attributes, &format!("k8s.{kind}.name"), &workload.name);
+            }
+        }
+        resource(attributes)
+    }
+}
+
+fn identifies_the_agent(key: &str) -> bool {
+    let mut parts = key.split('.');
+    match (parts.next(), parts.next()) {
+        (Some("service" | "container" | "process"), _) => true,
+        (Some("k8s"), Some(entity)) => {
+            ["namespace", "pod", "container"].contains(&entity) || WORKLOADS.contains(&entity)
+        }
+        _ => false,
+    }
+}
+
+/// An empty value is an unknown one, and changes nothing.
+fn set(attributes: &mut Attributes, key: &str, value: &str) {
+    if !value.is_empty() {
+        attributes.insert(key.to_owned(), value.to_owned());
+    }
+}
+
+fn resource(attributes: Attributes) -> Resource {
+    let attributes = attributes.into_iter().map(|(key, value)| attribute(key, value)).collect();
+    Resource { attributes, ..Resource::default() }
+}

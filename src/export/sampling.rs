@@ -1,0 +1,61 @@
+//! Which startups are traced. A startup is kept or left out whole, and the same way on every replay.
+
+use anyhow::Result;
+
+use super::environment::Environment;
+use super::options::{self, Options};
+use crate::lifecycle::kind;
+use crate::lifecycle::startup::{Outcome, Startup, TraceId};
+use crate::lifecycle::time::Micros;
+
+pub struct Sampler {
+    ratio: f64,
+    slow: Micros,
+    excluded_namespaces: Vec<String>,
+}
+
+impl Sampler {
+    pub fn new(environment: &Environment, options: &Options) -> Result<Self> {
+        Ok(Self {
+            ratio: options.trace_sample_ratio.map_or_else(|| standard_ratio(environment), Ok)?,
+            slow: options.trace_keep_slower_than,
+            excluded_namespaces: options.exclude_namespace.iter().map(|name| name.trim().to_owned()).collect(),
+        })
+    }
+
+    pub fn keeps(&self, startup: &Startup) -> bool {
+        !self.excluded_namespaces.contains(&startup.spec.namespace)
+            && (self.draws(startup.trace_id) || startup.duration() > self.slow || went_wrong(startup))
+    }
+
+    /// OpenTelemetry's consistent rule, so that a later sampler with the same ratio keeps the same traces.
+    fn draws(&self, id: TraceId) -> bool {
+        const RANGE: u128 = 1 << 56;
+        u128::from_be_bytes(id.0) % RANGE >= ((1.0 - self.ratio) * RANGE as f64) as u128
+    }
+}
+
+/// A probe that fails before it passes is how an ordinary container starts.
+fn went_wrong(startup: &Startup) -> bool {
+    matches!(startup.outcome, Outcome::Failed | Outcome::Deleted)
+        || startup.steps.iter().any(|step| step.failure.is_some() && step.kind != kind::PROBE_ATTEMPT)
+}
+
+/// A startup's trace has no parent, so a parent-based sampler is its root sampler.
+fn standard_ratio(environment: &Environment) -> Result<f64> {
+    let samplers = [
+        ("always_on", Some(1.0)),
+        ("always_off", Some(0.0)),
+        ("traceidratio", None),
+        ("parentbased_always_on", Some(1.0)),
+        ("parentbased_always_off", Some(0.0)),
+        ("parentbased_traceidratio", None),
+    ];
+    let ratio = match environment.choice("OTEL_TRACES_SAMPLER", &samplers)? {
+        Some(None) => {
+            environment.parse("OTEL_TRACES_SAMPLER_ARG", "a number from 0 to 1", |text| options::ratio(text).ok())?
+        }
+        fixed => fixed.flatten(),
+    };
+    Ok(ratio.unwrap_or(1.0))
+}
