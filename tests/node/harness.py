@@ -1,0 +1,146 @@
+"""The lab, and the programs that tests run inside it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+LAB_FOLDER = HERE.parent / "lab"
+LAB = LAB_FOLDER / "lab"
+PODSPAN = Path(os.environ.get("PODSPAN", HERE.parents[1] / "target/debug/podspan")).resolve()
+SCORED_SCENARIOS = ("shop", "post-start", "init-chain", "many-containers")
+# A developer's own settings must neither change a result nor send the lab's spans anywhere.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "PODSPAN_"))}
+
+Command = Sequence[str | Path]
+
+
+def wait_for(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.1)
+
+
+@dataclass
+class Lab:
+    """A running lab. Commands run inside the node, in the lab's folder."""
+
+    environment: dict[str, str]
+
+    def attempt(self, *command: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [LAB, "run", *command], input=stdin, cwd=LAB_FOLDER, env=self.environment, capture_output=True, text=True
+        )
+
+    def run(self, *command: str | Path, stdin: str = "") -> str:
+        result = self.attempt(*command, stdin=stdin)
+        assert result.returncode == 0, f"{command} failed:\n{result.stdout}{result.stderr}"
+        return result.stdout
+
+    def get(self, url: str, accept: str = "*/*") -> str:
+        return self.run("curl", "--fail", "-sS", "--noproxy", "*", "--max-time", "20", "-H", f"Accept: {accept}", url)
+
+    def answers(self, url: str) -> bool:
+        return self.attempt("curl", "--fail", "--noproxy", "*", "--max-time", "2", url).returncode == 0
+
+    def score(self, scenarios: Sequence[str], *options: str) -> subprocess.CompletedProcess[str]:
+        """Plays the scenarios against the agent on the default port, and prints the scorer's summary."""
+        result = self.attempt("python3", "score.py", *options, *(f"scenarios/{name}.yaml" for name in scenarios))
+        runtime = self.run("containerd", "--version").split()[2]
+        print(f"\ncontainerd {runtime}:", *result.stdout.splitlines()[-1:])
+        return result
+
+    def last_step_end(self, pod: str) -> float:
+        """When the pod's last step truly ended, which is just before it turned Ready."""
+        program = f"from reference import *; print(max(s.end for s in reference(kubectl('get', 'pod', {pod!r}))))"
+        return float(self.run("python3", "-c", program))
+
+
+class Process:
+    """A program in the background inside the lab. It ends with the lab at the latest."""
+
+    def __init__(self, lab: Lab, command: Command, log: Path, environment: dict[str, str] | None = None) -> None:
+        self.log = log
+        with log.open("w") as output:
+            self.nsenter = subprocess.Popen(
+                [LAB, "run", *command],
+                env=lab.environment | (environment or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        def holds() -> object:
+            assert self.nsenter.poll() is None, f"it ended before {what}:\n{self.log.read_text()}"
+            return condition()
+
+        wait_for(holds, f"{what}; see {self.log}")
+
+    def stop(self) -> None:
+        """Sends SIGTERM and expects a clean exit."""
+        assert self.nsenter.poll() is None, f"it had already ended:\n{self.log.read_text()}"
+        # nsenter passes on its child's exit status, but no signal.
+        os.kill(int(subprocess.check_output(["pgrep", "--parent", str(self.nsenter.pid)])), signal.SIGTERM)
+        assert self.nsenter.wait(timeout=30) == 0, self.log.read_text()
+
+
+class Agent(Process):
+    """`podspan watch`. Number 0 is given no ports, and each further one has its own."""
+
+    def __init__(
+        self, lab: Lab, folder: Path, *flags: str | Path, number: int = 0, environment: dict[str, str] | None = None
+    ) -> None:
+        self.lab = lab
+        self.metrics_address, self.api_address = (f"127.0.0.1:{port + 2 * number}" for port in (9464, 9465))
+        ports = ["--metrics-listen", self.metrics_address, "--api-listen", self.api_address] if number else []
+        super().__init__(lab, [PODSPAN, "watch", *ports, *flags], folder / f"agent-{number}.log", environment)
+        self.wait_until(lambda: lab.answers(f"http://{self.metrics_address}/readyz"), "the agent was ready")
+
+    def document(self) -> dict:
+        return json.loads(self.lab.get(f"http://{self.api_address}/api/v1/startups"))
+
+    def metrics(self, accept: str) -> str:
+        return self.lab.get(f"http://{self.metrics_address}/metrics", accept)
+
+
+class Receiver(Process):
+    """otel-tui behind `receiver.py`, which says what it writes to the folder."""
+
+    def __init__(self, lab: Lab, folder: Path, protocol: str, port: int, service: str) -> None:
+        self.folder = folder / f"receiver-{port}"
+        self.folder.mkdir()
+        self.environment = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}",
+            "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+        }
+        command: Command = [sys.executable, HERE / "receiver.py", protocol, str(port), service, self.folder]
+        super().__init__(lab, command, self.folder / "log")
+        self.wait_until((self.folder / "ready").exists, "the receiver was ready")
+
+    def requests(self) -> list[tuple[float, bytes]]:
+        """Each export request that otel-tui accepted, with the time at which it did."""
+        return sorted((float(file.stem), file.read_bytes()) for file in self.folder.glob("*.request"))
+
+    def last_screen(self) -> str:
+        self.stop()
+        return (self.folder / "screen").read_text()
+
+
+@contextmanager
+def running_lab(**settings: str) -> Iterator[Lab]:
+    """A fresh lab with these `LAB_*` settings. Only one can run at a time."""
+    lab = Lab(ENVIRONMENT | settings)
+    try:
+        subprocess.run([LAB, "up"], env=lab.environment, check=True)
+        yield lab
+    finally:
+        subprocess.run([LAB, "down"], env=lab.environment, check=True)
