@@ -7,6 +7,8 @@ mod api;
 
 mod clock;
 
+mod convert;
+
 mod export;
 
 mod lifecycle;

@@ -1,1 +1,42 @@
+//! The sources: they watch a node, change nothing, and send what they see as facts.
 
+mod containerd;
+mod cri;
+mod files;
+mod options;
+mod pods;
+mod runtime;
+mod supervisor;
+mod volume_path;
+
+use tokio::sync::{mpsc, watch};
+
+pub use self::options::Options;
+use self::options::SourceName;
+use self::supervisor::{Outlet, supervise};
+use crate::lifecycle::fact::{Fact, Source};
+use crate::lifecycle::wants::Wants;
+
+/// Questions for CRI beyond this many are dropped, so that a slow answer never holds up events.
+const QUESTION_LIMIT: usize = 1024;
+
+/// Starts the chosen sources on the current runtime. They end when the receiver of `facts` is dropped.
+pub fn spawn(options: Options, facts: mpsc::Sender<Fact>, wants: watch::Receiver<Wants>) {
+    let outlet = |source| Outlet::new(source, facts.clone());
+    let socket = &options.runtime_socket;
+    let events = outlet(Source::Containerd);
+    let (ask, questions) = mpsc::channel(QUESTION_LIMIT);
+
+    if options.sources.contains(&SourceName::Pods) {
+        supervise(pods::Pods::new(options.node_name(), options.kubeconfig.clone()), outlet(Source::Pods));
+    }
+    if options.sources.contains(&SourceName::Files) {
+        supervise(files::Files::new(options.roots.clone()), outlet(Source::Files));
+    }
+    if options.sources.contains(&SourceName::Cri) {
+        supervise(cri::Cri::new(socket.clone(), wants.clone(), events.state(), questions), outlet(Source::Cri));
+    }
+    if options.sources.contains(&SourceName::Containerd) {
+        supervise(containerd::Containerd::new(socket.clone(), wants, ask), events);
+    }
+}

@@ -1,0 +1,49 @@
+//! Reduces a Kubernetes Pod to the engine's types. Commands, environment values, headers and the
+//! workload's own messages stop here.
+
+mod container;
+mod spec;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+
+use crate::lifecycle::fact::{MESSAGE_LIMIT, PodStatus};
+use crate::lifecycle::spec::PodSpec;
+use crate::lifecycle::time::Time;
+
+/// Holds the UID of the static pod that an API object mirrors.
+const MIRROR: &str = "kubernetes.io/config.mirror";
+/// Holds the moment when the kubelet first received a pod.
+pub const CONFIG_SEEN: &str = "kubernetes.io/config.seen";
+
+/// The UID that the node knows the pod by, what it asks for, and how it stands.
+pub fn pod(pod: &Pod) -> (String, PodSpec, PodStatus) {
+    let uid = annotation(pod, MIRROR).or(pod.metadata.uid.as_deref()).unwrap_or_default();
+    (uid.to_owned(), spec::spec(pod), status::status(pod))
+}
+
+/// At most [`MESSAGE_LIMIT`] bytes of a message.
+pub fn cut(message: &str) -> String {
+    message[..message.floor_char_boundary(MESSAGE_LIMIT)].to_owned()
+}
+
+pub fn rfc3339(text: &str) -> Option<Time> {
+    text.parse::<jiff::Timestamp>().ok().map(Time::from)
+}
+
+fn annotation<'a>(pod: &'a Pod, key: &str) -> Option<&'a str> {
+    pod.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// The API writes 1970 for some things that never happened.
+fn time(time: &Option<meta::Time>) -> Option<Time> {
+    time.as_ref().map(|time| Time::from(time.0)).filter(|time| time.0 > 0)
+}
+
+/// The API leaves an empty list out.
+fn each<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
+    list.as_deref().unwrap_or_default().iter()
+}

@@ -1,0 +1,131 @@
+//! The runtime over CRI. Beside containerd's events it only fills in what they lack; without them
+//! it polls, and only while a pod is starting.
+
+mod images;
+mod survey;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+
+use self::images::Images;
+use self::survey::Survey;
+use super::runtime::{Runtime, soon};
+use super::supervisor::{Failure, Observer, Outlet};
+use crate::lifecycle::wants::Wants;
+use crate::wire::cri::ContainerState;
+
+const POLL: Duration = Duration::from_millis(100);
+/// With no event stream to break, only a call can show that an idle runtime has gone.
+const HEARTBEAT: Duration = Duration::from_secs(30);
+/// CRI learns of a start or an exit a little after containerd announces it.
+const PATIENCE: Duration = Duration::from_secs(3);
+const CONCURRENT_QUESTIONS: usize = 32;
+
+/// What containerd's events leave open about a sandbox or a container, by its id.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Question {
+    WhenReceived(String),
+    WhichMounts(String),
+    WhyExited(String),
+}
+
+pub struct Cri {
+    socket: Option<PathBuf>,
+    questions: mpsc::Receiver<Question>,
+    poller: Poller,
+}
+
+struct Poller {
+    wants: watch::Receiver<Wants>,
+    events_up: watch::Receiver<Option<bool>>,
+    survey: Survey,
+    images: Images,
+}
+
+impl Cri {
+    pub fn new(
+        socket: Option<PathBuf>,
+        wants: watch::Receiver<Wants>,
+        events_up: watch::Receiver<Option<bool>>,
+        questions: mpsc::Receiver<Question>,
+    ) -> Self {
+        let poller = Poller { wants, events_up, survey: Survey::default(), images: Images::default() };
+        Self { socket, questions, poller }
+    }
+}
+
+impl Observer for Cri {
+    const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+    async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
+        let runtime = &Runtime::connect(self.socket.as_deref()).await?;
+        outlet.up().await;
+        let answering = futures::stream::poll_fn(|context| self.questions.poll_recv(context))
+            .map(Ok)
+            .try_for_each_concurrent(CONCURRENT_QUESTIONS, |question| answer(question, runtime, outlet).boxed())
+            .boxed();
+        let ((), never) = tokio::try_join!(answering, self.poller.run(runtime, outlet))?;
+        Ok(never)
+    }
+}
+
+impl Poller {
+    async fn run(&mut self, runtime: &Runtime, outlet: &Outlet) -> Result<Infallible, Failure> {
+        // The starting pods that have been looked up since the event stream last changed state.
+        let mut caught_up = BTreeSet::new();
+        loop {
+            let began = Instant::now();
+            let wants = self.wants.borrow_and_update().clone();
+            let streaming = *self.events_up.borrow_and_update() == Some(true);
+            self.survey.keep_only(&wants.starting);
+            if streaming {
+                self.images = Images::default();
+                self.survey.look(&(&wants.starting - &caught_up), runtime, outlet).await?;
+                caught_up.clone_from(&wants.starting);
+            } else {
+                self.images.look(&wants.images, runtime, outlet).await?;
+                self.survey.look(&wants.starting, runtime, outlet).await?;
+                if wants != Wants::default() {
+                    sleep_until(began + POLL).await;
+                    caught_up.clear();
+                    continue;
+                }
+            }
+            tokio::select! {
+                Ok(()) = self.wants.changed() => {}
+                Ok(()) = self.events_up.changed() => {
+                    caught_up.clear();
+                    runtime.version().await?;
+                }
+                () = sleep_until(began + HEARTBEAT) => {
+                    if !streaming {
+                        runtime.version().await?;
+                    }
+                }
+            }
+        }
+    }
+}
+
+async fn answer(question: Question, runtime: &Runtime, outlet: &Outlet) -> Result<(), Failure> {
+    let found = match &question {
+        Question::WhenReceived(id) => soon(PATIENCE, || runtime.sandbox(id)).await?.as_ref().and_then(survey::received),
+        Question::WhichMounts(id) => runtime.container(id).await?.as_ref().and_then(survey::mounts),
+        Question::WhyExited(id) => {
+            let exited = || async {
+                Ok(runtime.container(id).await?.filter(|it| it.state() == ContainerState::ContainerExited))
+            };
+            soon(PATIENCE, exited).await?.as_ref().and_then(survey::exited)
+        }
+    };
+    if let Some((at, pod, what)) = found {
+        outlet.send(at, &pod, what).await;
+    }
+    Ok(())
+}

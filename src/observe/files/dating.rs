@@ -1,0 +1,25 @@
+//! When a file came to be. inotify gives no times, and the agent may hear late or have just started.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::clock;
+use crate::lifecycle::time::{Micros, Time};
+
+/// File times come from the kernel's coarse clock, which usually lags by up to this much.
+const TICK: Micros = Micros::millis(4);
+
+/// Its birth, or its last change on a filesystem that keeps no births.
+pub fn born(path: &Path) -> Time {
+    by_now(path.symlink_metadata().and_then(|file| file.created().or_else(|_| file.modified())).ok())
+}
+
+/// For a directory, the latest moment at which an entry can have come or gone.
+pub fn changed(path: &Path) -> Time {
+    by_now(path.metadata().and_then(|file| file.modified()).ok())
+}
+
+fn by_now(stamp: Option<SystemTime>) -> Time {
+    let stamp = stamp.and_then(|stamp| jiff::Timestamp::try_from(stamp).ok()).map(Time::from);
+    stamp.filter(|stamp| stamp.0 > 0).map_or(Time::MAX, |stamp| stamp + TICK).min(clock::now())
+}

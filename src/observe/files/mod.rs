@@ -1,0 +1,110 @@
+//! The node's directories, through inotify, and its mount table. It never looks inside a volume.
+
+mod dating;
+mod documents;
+mod mounts;
+mod place;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures::StreamExt;
+use inotify::Inotify;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use self::mounts::Awaited;
+use self::place::Place;
+use self::tree::Tree;
+use super::options::Roots;
+use super::supervisor::{Failure, Observer, Outlet};
+use crate::lifecycle::fact::What;
+use crate::lifecycle::time::Time;
+
+const USUAL_KUBELET_ROOTS: [&str; 3] =
+    ["/var/lib/kubelet", "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"];
+const MOUNT_TABLE: &str = "/proc/self/mountinfo";
+/// The most events handled before their facts are sent.
+const BATCH: usize = 64;
+
+#[derive(Debug, PartialEq)]
+struct Finding {
+    at: Time,
+    pod: String,
+    what: What,
+}
+
+pub struct Files {
+    roots: Roots,
+}
+
+impl Files {
+    pub fn new(roots: Roots) -> Self {
+        Self { roots }
+    }
+
+    fn kubelet_root(&self) -> Result<PathBuf, Failure> {
+        let usual = || USUAL_KUBELET_ROOTS.into_iter().map(Path::new).find(|root| root.join("pods").is_dir());
+        let root = self.roots.kubelet_root.as_deref().or_else(usual).unwrap_or(Path::new(USUAL_KUBELET_ROOTS[0]));
+        let Err(error) = root.join("pods").read_dir() else { return Ok(root.to_owned()) };
+        let cure = match error.kind() {
+            io::ErrorKind::PermissionDenied => "run as root",
+            _ => "mount the kubelet's directory there, or set --kubelet-root",
+        };
+        Err(Failure::new(format!("cannot read {}: {cure}", root.join("pods").display()), error))
+    }
+}
+
+impl Observer for Files {
+    const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+    async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
+        let no_inotify = |error| Failure::new("cannot use inotify: raise fs.inotify.max_user_instances", error);
+        let no_table = |error| Failure::new(format!("cannot read {MOUNT_TABLE}: mount /proc"), error);
+        let kubelet_root = self.kubelet_root()?;
+        let events = Inotify::init().and_then(|inotify| inotify.into_event_stream([0; 4096])).map_err(no_inotify)?;
+        #[expect(deprecated, reason = "its successor is unsafe, and the hazard is absent: a File owns its descriptor")]
+        let table = File::open(MOUNT_TABLE).and_then(|file| AsyncFd::with_interest(file, Interest::PRIORITY));
+        let table = table.map_err(no_table)?;
+        let roots = vec![
+            (kubelet_root.join("pods"), Place::Pods),
+            (kubelet_root, Place::Kubelet),
+            (self.roots.netns_root.clone(), Place::Namespaces),
+            (self.roots.cni_results_root.clone(), Place::CniResults),
+            (self.roots.pod_log_root.clone(), Place::Logs),
+        ];
+        let mut tree = Tree::new(events.watches(), roots);
+        let mut events = events.ready_chunks(BATCH);
+        let mut awaited = Awaited::default();
+        let mut table_changed = false;
+        outlet.up().await;
+        loop {
+            let (mut findings, failures) = tree.take();
+            failures.iter().for_each(|failure| outlet.report(failure));
+            let table_now = || File::open(MOUNT_TABLE).map(io::BufReader::new);
+            awaited.settle(&mut findings, std::mem::take(&mut table_changed), table_now).map_err(no_table)?;
+            for Finding { at, pod, what } in findings {
+                outlet.send(at, &pod, what).await;
+            }
+            tokio::select! {
+                // After a stall, directories come first: they have times, and set a limit to a mount's.
+                biased;
+                batch = events.next() => {
+                    for event in batch.ok_or_else(|| no_inotify(io::ErrorKind::UnexpectedEof.into()))? {
+                        tree.handle(&event.map_err(no_inotify)?);
+                    }
+                }
+                changed = table.ready(Interest::PRIORITY), if !awaited.is_empty() => {
+                    changed.map_err(no_table)?.clear_ready();
+                    table_changed = true;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The layout of the node's directories: which are watched, and what an entry in each means.
+
+use std::io;
+use std::path::Path;
+
+use super::dating::{born, changed};
+use super::{Finding, documents};
+use crate::lifecycle::fact::{VolumeStage, What};
+use crate::observe::volume_path::{is_built_in, plugin_name};
+
+/// A watched directory. None is a volume or lies inside one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    Kubelet,
+    /// `pods`
+    Pods,
+    /// `pods/UID`
+    Pod,
+    /// `pods/UID/volumes`
+    Volumes,
+    /// `pods/UID/volumes/PLUGIN`
+    VolumesOf(String),
+    /// `pods/UID/volumes/kubernetes.io~csi/NAME`, which holds the volume's mount point.
+    CsiVolume(String),
+    /// `pods/UID/volumeDevices`
+    Devices,
+    /// `pods/UID/volumeDevices/PLUGIN`
+    DevicesOf(String),
+    /// `pods/UID/plugins`
+    Plugins,
+    /// `pods/UID/plugins/kubernetes.io~empty-dir`
+    Markers,
+    /// `pods/UID/plugins/kubernetes.io~empty-dir/[wrapped_]NAME`
+    Marker(String),
+    Logs,
+    /// `NAMESPACE_NAME_UID` under the log root.
+    PodLogs,
+    Namespaces,
+    CniResults,
+}
+
+impl Place {
+    /// Its entries of interest are files with contents, which count once they have been written.
+    pub fn holds_documents(&self) -> bool {
+        matches!(self, Self::Kubelet | Self::CsiVolume(_) | Self::CniResults)
+    }
+
+    /// It has one thing to tell, and then needs no watch.
+    pub fn tells_once(&self) -> bool {
+        matches!(self, Self::CsiVolume(_) | Self::Marker(_))
+    }
+
+    /// The pod that an entry belongs to, if its name says so.
+    pub fn pod_in<'a>(&self, name: &'a str) -> Option<&'a str> {
+        match self {
+            Self::Pods => Some(name),
+            Self::Logs => name.splitn(3, '_').nth(2),
+            _ => None,
+        }
+    }
+
+    /// What an entry is, if it is to be watched too.
+    pub fn child(&self, name: &str) -> Option<Self> {
+        Some(match (self, name) {
+            (Self::Pods, _) => Self::Pod,
+            (Self::Pod, "volumes") => Self::Volumes,
+            (Self::Pod, "volumeDevices") => Self::Devices,
+            (Self::Pod, "plugins") => Self::Plugins,
+            (Self::Volumes, _) => Self::VolumesOf(plugin_name(name).to_owned()),
+            (Self::VolumesOf(plugin), _) if plugin == "csi" => Self::CsiVolume(name.to_owned()),
+            (Self::Devices, _) => Self::DevicesOf(plugin_name(name).to_owned()),
+            (Self::Plugins, "kubernetes.io~empty-dir") => Self::Markers,
+            (Self::Markers, _) => Self::Marker(name.strip_prefix("wrapped_").unwrap_or(name).to_owned()),
+            (Self::Logs, _) if self.pod_in(name).is_some() => Self::PodLogs,
+            _ => return None,
+        })
+    }
+
+    pub fn appeared(&self, directory: &Path, name: &str, pod: &str) -> io::Result<Vec<Finding>> {
+        let path = &directory.join(name);
+        let found = |at, what| Finding { at, pod: pod.to_owned(), what };
+        let begun = |plugin: &str| volume(name, VolumeStage::Begun { plugin: plugin.to_owned() });
+        let what = match (self, name) {
+            (Self::Kubelet, "dra_manager_state") => What::Claims(documents::claims(path)?),
+            (Self::Pods, _) => What::PodDirectory,
+            (Self::VolumesOf(plugin), _) if plugin == "csi" || is_built_in(plugin) => begun(plugin),
+            // Remote storage is mounted on this very entry, where even a stat can hang.
+            (Self::VolumesOf(plugin), _) => return Ok(vec![found(changed(directory), begun(plugin))]),
+            (Self::CsiVolume(name), "vol_data.json") => {
+                volume(name, VolumeStage::Described { driver: documents::csi_driver(path)? })
+            }
+            (Self::DevicesOf(plugin), _) => {
+                let linked = born(path);
+                return Ok(vec![found(linked, begun(plugin)), found(linked, volume(name, VolumeStage::Mounted))]);
+            }
+            (Self::Marker(name), "ready") => volume(name, VolumeStage::Mounted),
+            (Self::Logs, _) if !pod.is_empty() => What::SandboxRequested,
+            (Self::PodLogs, _) => What::ContainerRequested { name: name.to_owned() },
+            (Self::Namespaces, _) => What::NamespaceMade { netns: name.to_owned() },
+            (Self::CniResults, _) => {
+                let network = documents::network(path)?;
+                return Ok(network.map(|(pod, what)| Finding { at: born(path), pod, what }).into_iter().collect());
+            }
+            _ => return Ok(Vec::new()),
+        };
+        Ok(vec![found(born(path), what)])
+    }
+
+    pub fn vanished(&self, directory: &Path, name: &str, pod: &str) -> Option<Finding> {
+        let what = match self {
+            Self::VolumesOf(_) | Self::DevicesOf(_) => volume(name, VolumeStage::Removed),
+            Self::Namespaces => What::NamespaceRemoved { netns: name.to_owned() },
+            _ => return None,
+        };
+        Some(Finding { at: changed(directory), pod: pod.to_owned(), what })
+    }
+}
+
+pub fn volume(directory: &str, stage: VolumeStage) -> What {
+    What::Volume { directory: directory.to_owned(), stage }
+}

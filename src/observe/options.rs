@@ -1,0 +1,68 @@
+//! The flags that choose the sources and say where they look.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "observe")]
+#[command(next_help_heading = "Sources")]
+pub struct Options {
+    /// The sources to run
+    #[arg(long, env = "PODSPAN_SOURCES", value_delimiter = ',', default_value = "pods,cri,containerd,files")]
+    pub(super) sources: Vec<SourceName>,
+
+    /// This node's name in Kubernetes [default: $NODE_NAME, or else the hostname]
+    #[arg(long, env = "PODSPAN_NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+
+    /// Credentials for the pod watch [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, env = "PODSPAN_KUBECONFIG", value_name = "FILE")]
+    pub(super) kubeconfig: Option<PathBuf>,
+
+    /// The container runtime's socket [default: that of k3s, RKE2, k0s, MicroK8s, CRI-O or containerd]
+    #[arg(long, env = "PODSPAN_RUNTIME_SOCKET", value_name = "PATH")]
+    pub(super) runtime_socket: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(super) roots: Roots,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Roots {
+    /// The kubelet's root directory [default: /var/lib/kubelet, or that of k0s or MicroK8s]
+    #[arg(long, env = "PODSPAN_KUBELET_ROOT", value_name = "DIR")]
+    pub kubelet_root: Option<PathBuf>,
+
+    /// Where the kubelet makes each pod's log directory
+    #[arg(long, env = "PODSPAN_POD_LOG_ROOT", value_name = "DIR", default_value = "/var/log/pods")]
+    pub pod_log_root: PathBuf,
+
+    /// Where the runtime keeps the results of CNI calls
+    #[arg(long, env = "PODSPAN_CNI_RESULTS_ROOT", value_name = "DIR", default_value = "/var/lib/cni/results")]
+    pub cni_results_root: PathBuf,
+
+    /// Where the runtime keeps network namespaces
+    #[arg(long, env = "PODSPAN_NETNS_ROOT", value_name = "DIR", default_value = "/var/run/netns")]
+    pub netns_root: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum SourceName {
+    /// The node's pods, from the API server
+    Pods,
+    /// Read calls to the container runtime
+    Cri,
+    /// containerd's own events and leases
+    Containerd,
+    /// The node's directories and mount table
+    Files,
+}
+
+impl Options {
+    pub fn node_name(&self) -> String {
+        let given = [self.node_name.clone(), std::env::var("NODE_NAME").ok()];
+        given.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or_else(|| {
+            // The kubelet registers its hostname in lower case.
+            std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_lowercase()
+        })
+    }
+}

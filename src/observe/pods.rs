@@ -1,0 +1,231 @@
+//! The node's pods, through one field-selected watch.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::{NamespaceResourceScope, ObjectMeta};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Config, Resource};
+use tracing::{Instrument, Span};
+
+use super::supervisor::{Failure, Observer, Outlet};
+use crate::lifecycle::fact::{PodStatus, What};
+use crate::lifecycle::spec::PodSpec;
+use crate::{clock, convert};
+
+/// Longer than this for the list, and the API server counts as unreachable.
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Pods {
+    node: String,
+    kubeconfig: Option<PathBuf>,
+    known: Known,
+}
+
+impl Pods {
+    pub fn new(node: String, kubeconfig: Option<PathBuf>) -> Self {
+        Self { node, kubeconfig, known: Known::default() }
+    }
+
+    async fn credentials(&self) -> Result<Config, Failure> {
+        let Some(path) = &self.kubeconfig else {
+            let advice =
+                "no Kubernetes credentials: run in a pod with a service account, or set --kubeconfig or KUBECONFIG";
+            return Config::infer().await.map_err(|error| Failure::new(advice, error));
+        };
+        let unusable = |error| Failure::new(format!("cannot use {}: correct --kubeconfig", path.display()), error);
+        let file = Kubeconfig::read_from(path).map_err(unusable)?;
+        Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.map_err(unusable)
+    }
+}
+
+impl Observer for Pods {
+    const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+    async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
+        let config = self.credentials().await?;
+        let server = config.cluster_url.to_string();
+        let client = Client::try_from(config)
+            .map_err(|error| Failure::new(format!("the credentials for {server} are unusable: replace them"), error))?;
+        let selection = watcher::Config::default().fields(&format!("spec.nodeName={}", self.node)).any_semantic();
+        let mut events = pin!(watcher::watcher(Api::<ReducedPod>::all(client), selection).default_backoff());
+        let mut listing = None;
+        loop {
+            let next = match &listing {
+                Some(span) => tokio::time::timeout(LIST_TIMEOUT, events.next().instrument(Span::clone(span)))
+                    .await
+                    .map_err(|error| Failure::new(unreachable(&server), error))?,
+                None => events.next().await,
+            };
+            let at = clock::now();
+            let event = match next.ok_or_else(|| Failure::new(unreachable(&server), anyhow::anyhow!("watch ended")))? {
+                Ok(event) => event,
+                // The watcher mends these itself: it resumes a broken stream, and lists when too far behind.
+                Err(watcher::Error::WatchFailed(_)) => continue,
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
+                Err(error) => return Err(explain(error, &server)),
+            };
+            let (begins, completes) = (matches!(event, Event::Init), matches!(event, Event::InitDone));
+            for (uid, what) in self.known.changes(event) {
+                outlet.send(at, &uid, what).await;
+            }
+            if begins {
+                listing = Some(tracing::debug_span!("list pods", node = self.node));
+            } else if completes {
+                listing = None;
+                if self.known.pods.is_empty() {
+                    let advice = format!("node {} has no pods yet; if it should, set --node-name", self.node);
+                    outlet.report(&Failure::Absent(advice));
+                }
+                outlet.up().await;
+            }
+        }
+    }
+}
+
+fn explain(error: watcher::Error, server: &str) -> Failure {
+    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
+    let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) | WatchError(status)) =
+        &error
+    else {
+        return Failure::new(unreachable(server), error);
+    };
+    let advice = match status.code {
+        401 => format!("{server} rejects the credentials: renew the token or certificate"),
+        403 => format!("{server} denies the pod watch: grant `list` and `watch` on `pods` in a ClusterRole"),
+        _ => unreachable(server),
+    };
+    Failure::Broken { advice, cause: convert::cut(&status.message) }
+}
+
+fn unreachable(server: &str) -> String {
+    format!("cannot watch pods at {server}: check that the API server is up, reachable and trusted")
+}
+
+/// The last that was reported of each pod. It outlives a connection, so a fresh list yields only news.
+#[derive(Default)]
+struct Known {
+    pods: HashMap<String, (Arc<PodSpec>, PodStatus)>,
+    /// Those that the list under way has not yet shown.
+    unlisted: HashSet<String>,
+}
+
+impl Known {
+    fn changes(&mut self, event: Event<ReducedPod>) -> Vec<(String, What)> {
+        match event {
+            Event::Init => {
+                self.unlisted = self.pods.keys().cloned().collect();
+                Vec::new()
+            }
+            Event::InitApply(pod) | Event::Apply(pod) => self.update(pod),
+            Event::Delete(pod) => {
+                let uid = pod.uid.clone();
+                let mut changes = self.update(pod);
+                changes.push(self.forget(uid));
+                changes
+            }
+            Event::InitDone => std::mem::take(&mut self.unlisted).into_iter().map(|uid| self.forget(uid)).collect(),
+        }
+    }
+
+    fn update(&mut self, ReducedPod { uid, spec, status, .. }: ReducedPod) -> Vec<(String, What)> {
+        self.unlisted.remove(&uid);
+        let (old_spec, old_status) = self.pods.remove(&uid).unzip();
+        let mut changes = Vec::new();
+        // An unchanged spec stays the one that the engine shares.
+        let spec = old_spec.filter(|old| *old == spec).unwrap_or_else(|| {
+            changes.push((uid.clone(), What::Spec(spec.clone())));
+            spec
+        });
+        if old_status.as_ref() != Some(&status) {
+            changes.push((uid.clone(), What::Status(status.clone())));
+        }
+        self.pods.insert(uid, (spec, status));
+        changes
+    }
+
+    fn forget(&mut self, uid: String) -> (String, What) {
+        self.pods.remove(&uid);
+        (uid, What::PodGone)
+    }
+}
+
+/// A Pod that is reduced as it is parsed, so that a list never holds more than one whole Pod.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(from = "Pod")]
+struct ReducedPod {
+    /// Only the resource version, which the watcher resumes from.
+    metadata: ObjectMeta,
+    uid: String,
+    spec: Arc<PodSpec>,
+    status: PodStatus,
+}
+
+impl From<Pod> for ReducedPod {
+    fn from(pod: Pod) -> Self {
+        let (uid, spec, status) = convert::pod(&pod);
+        let metadata = ObjectMeta { resource_version: pod.metadata.resource_version, ..ObjectMeta::default() };
+        Self { metadata, uid, spec: Arc::new(spec), status }
+    }
+}
+
+impl Resource for ReducedPod {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn kind(unit: &()) -> Cow<'_, str> {
+        Pod::kind(unit)
+    }
+
+    fn group(unit: &()) -> Cow<'_, str> {
+        Pod::group(unit)
+    }
+
+    fn version(unit: &()) -> Cow<'_, str> {
+        Pod::version(unit)
+    }
+
+    fn plural(unit: &()) -> Cow<'_, str> {
+        Pod::plural(unit)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod(uid: &str, phase: &str) -> ReducedPod {
+        serde_json::from_value(serde_json::json!({"metadata": {"uid": uid}, "status": {"phase": phase}})).unwrap()
+    }
+
+    #[test]
+    fn a_fresh_list_yields_only_what_changed_in_the_gap() {
+        let mut known = Known::default();
+        let first = known.changes(Event::Apply(pod("same", "Running")));
+        assert!(matches!(first[..], [(_, What::Spec(_)), (_, What::Status(_))]));
+        known.changes(Event::Apply(pod("changed", "Pending")));
+        known.changes(Event::Apply(pod("deleted", "Pending")));
+
+        let (same, changed) = (pod("same", "Running"), pod("changed", "Running"));
+        let expected = [("changed".into(), What::Status(changed.status.clone())), ("deleted".into(), What::PodGone)];
+        let list = [Event::Init, Event::InitApply(same), Event::InitApply(changed), Event::InitDone];
+        assert_eq!(list.into_iter().flat_map(|event| known.changes(event)).collect::<Vec<_>>(), expected);
+    }
+}

@@ -1,0 +1,150 @@
+//! Keeps each source running on its own, and says once what is wrong with it.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep};
+
+use crate::clock;
+use crate::lifecycle::fact::{Fact, Source, What};
+use crate::lifecycle::time::Time;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// A source that has worked for this long has recovered: its next failure is news.
+const RECOVERED: Duration = Duration::from_secs(60);
+/// Distinct warnings from one source until it recovers.
+const WARNING_LIMIT: usize = 32;
+
+pub trait Observer: Send + 'static {
+    /// The longest pause between attempts.
+    const LONGEST_PAUSE: Duration;
+
+    /// Connects, calls [`Outlet::up`], and sends facts until something breaks.
+    fn observe(&mut self, outlet: &Outlet) -> impl Future<Output = Result<Infallible, Failure>> + Send;
+}
+
+#[derive(Debug)]
+pub enum Failure {
+    Broken {
+        /// What is wrong, and the cure. Failures with the same advice are one failure.
+        advice: String,
+        cause: String,
+    },
+    /// This node has no such source, and nothing is wrong with that.
+    Absent(String),
+}
+
+impl Failure {
+    pub fn new(advice: impl Into<String>, cause: impl Into<anyhow::Error>) -> Self {
+        Self::Broken { advice: advice.into(), cause: cause.into().root_cause().to_string() }
+    }
+}
+
+/// Where one source's facts, state and warnings go.
+pub struct Outlet {
+    source: Source,
+    facts: mpsc::Sender<Fact>,
+    up: watch::Sender<Option<bool>>,
+    said: Mutex<BTreeSet<String>>,
+}
+
+impl Outlet {
+    pub fn new(source: Source, facts: mpsc::Sender<Fact>) -> Self {
+        Self { source, facts, up: watch::Sender::new(None), said: Mutex::default() }
+    }
+
+    /// Whether the source works; unset until it has been tried.
+    pub fn state(&self) -> watch::Receiver<Option<bool>> {
+        self.up.subscribe()
+    }
+
+    pub async fn send(&self, at: Time, pod: &str, what: What) {
+        // With the receiver gone, the supervisor is about to end this source.
+        let _ = self.facts.send(Fact { at, source: self.source, pod: pod.to_owned(), what }).await;
+    }
+
+    pub async fn up(&self) {
+        self.set_up(true).await;
+    }
+
+    /// Logs a failure, unless it has been logged already.
+    pub fn report(&self, failure: &Failure) {
+        let (Failure::Broken { advice: text, .. } | Failure::Absent(text)) = failure;
+        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_news = said.len() < WARNING_LIMIT && said.insert(text.clone());
+        let source = self.source.name();
+        match failure {
+            Failure::Broken { cause, .. } if is_news => tracing::warn!(source, cause, "{text}"),
+            Failure::Absent(_) if is_news => tracing::info!(source, "{text}"),
+            _ => tracing::debug!(source, ?failure, "failed again"),
+        }
+    }
+
+    async fn set_up(&self, up: bool) {
+        if self.up.send_if_modified(|state| state.replace(up) != Some(up)) {
+            tracing::debug!(source = self.source.name(), up, "source changed state");
+            self.send(clock::now(), "", What::SourceUp(up)).await;
+        }
+    }
+}
+
+pub fn supervise<O: Observer>(mut observer: O, outlet: Outlet) {
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = keep_trying(&mut observer, &outlet) => {}
+            () = outlet.facts.closed() => {}
+        }
+    });
+}
+
+async fn keep_trying<O: Observer>(observer: &mut O, outlet: &Outlet) -> Infallible {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let began = Instant::now();
+        let Err(failure) = observer.observe(outlet).await;
+        if *outlet.up.borrow() == Some(true) && began.elapsed() >= RECOVERED {
+            pause = FIRST_PAUSE;
+            outlet.said.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        }
+        outlet.report(&failure);
+        outlet.set_up(false).await;
+        // Jitter keeps a cluster's agents from coming back at the API server all at once.
+        sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+        pause = (pause * 2).min(O::LONGEST_PAUSE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Fails three times, works once and breaks, then works for good.
+    struct Flaky(u32);
+
+    impl Observer for Flaky {
+        const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+        async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
+            self.0 += 1;
+            if self.0 > 3 {
+                outlet.up().await;
+            }
+            if self.0 > 4 {
+                return std::future::pending().await;
+            }
+            Err(Failure::Absent("not here".into()))
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_change_of_state_is_one_fact() {
+        let (sender, mut facts) = mpsc::channel(16);
+        supervise(Flaky(0), Outlet::new(Source::Cri, sender));
+        sleep(RECOVERED).await;
+        let states: Vec<_> = std::iter::from_fn(|| facts.try_recv().ok()).map(|fact| fact.what).collect();
+        assert_eq!(states, [false, true, false, true].map(What::SourceUp));
+    }
+}
