@@ -4,7 +4,7 @@ Usage: receiver.py grpc|http/protobuf PORT SERVICE FOLDER
 
 otel-tui has no output but its screen, so a tap on PORT hands it each request unchanged and keeps
 those that it accepts as FOLDER/TIME.request. FOLDER/ready appears once both listen. On SIGTERM the
-screen, searched for SERVICE, is saved as FOLDER/screen.
+screen, with SERVICE's trace selected, is saved as FOLDER/screen.
 """
 
 import fcntl
@@ -30,6 +30,7 @@ from harness import wait_for
 
 HOST = "127.0.0.1"
 ROWS, COLUMNS = 40, 200
+DOWN_KEY = b"\x1b[B"
 TRACE_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 
 
@@ -54,13 +55,15 @@ class OtelTui:
         while output := os.read(self.terminal, 1 << 16):
             stream.feed(output)
 
-    def search(self, service: str) -> str:
-        """The screen with the service's first trace selected."""
-        down = "\x1b[B"
-        for keys in ("/", service, "\r", down):
-            os.write(self.terminal, keys.encode())
-            time.sleep(0.7)
-        return "\n".join(self.screen.display)
+    def select(self, service: str) -> str:
+        """Moves down the list of traces to the service's, and returns the screen with its details."""
+        for _ in range(ROWS):
+            time.sleep(0.5)
+            screen = "\n".join(self.screen.display)
+            if f"│{service} (" in screen:
+                break
+            os.write(self.terminal, DOWN_KEY)
+        return screen
 
 
 def listens(port: int) -> bool:
@@ -120,7 +123,7 @@ def main(protocol: str, port: int, service: str, folder: Path) -> None:
     (folder / "ready").touch()
     while not stopping.wait(0.5):
         assert otel_tui.process.poll() is None, "otel-tui has ended"
-    (folder / "screen").write_text(otel_tui.search(service))
+    (folder / "screen").write_text(otel_tui.select(service))
     otel_tui.process.kill()
 
 
