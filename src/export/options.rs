@@ -9,7 +9,8 @@ use crate::lifecycle::time::Micros;
 #[group(id = "export")]
 pub struct Options {
     /// Share of ordinary startups to trace, from 0 to 1 [default: as OTEL_TRACES_SAMPLER says, or 1]
-    #[arg(long, env = "PODSPAN_TRACE_SAMPLE_RATIO", value_name = "RATIO", value_parser = ratio, help_heading = "Traces")]
+    #[arg(long, env = "PODSPAN_TRACE_SAMPLE_RATIO", value_name = "RATIO", help_heading = "Traces")]
+    #[arg(value_parser = ratio)]
     pub trace_sample_ratio: Option<f64>,
 
     /// Trace every startup slower than this, whatever the ratio

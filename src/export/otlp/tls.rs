@@ -1,10 +1,12 @@
 //! Whom to trust and whom to claim to be, from the PEM files that the standard variables name.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use hyper_rustls::ConfigBuilderExt;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 
 use super::destination::Signal;
 use crate::export::environment::Environment;
@@ -19,9 +21,9 @@ pub fn read(environment: &Environment, signal: Signal) -> Result<ClientConfig> {
             for certificate in certificates {
                 roots.add(certificate).with_context(|| format!("{authority} names an unusable certificate"))?;
             }
-            ClientConfig::builder().with_root_certificates(roots)
+            builder().with_root_certificates(roots)
         }
-        None => ClientConfig::builder()
+        None => builder()
             .with_native_roots()
             .with_context(|| format!("this system trusts no certificate authority: set {authority}"))?,
     };
@@ -40,7 +42,14 @@ pub fn read(environment: &Environment, signal: Signal) -> Result<ClientConfig> {
 
 /// For a plain endpoint, where the system's roots would only take memory.
 pub fn unused() -> ClientConfig {
-    ClientConfig::builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth()
+    builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth()
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the one provider in this build")]
+fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default versions of TLS")
 }
 
 fn certificates(environment: &Environment, name: &str) -> Result<Option<Vec<CertificateDer<'static>>>> {

@@ -142,7 +142,7 @@ impl Transport {
             Err(Failure {
                 cause: match code {
                     401 | 403 => Cause::Unauthorised,
-                    300..400 | 404 | 405 | 415 => Cause::NotOtlp,
+                    300..=399 | 404 | 405 | 415 => Cause::NotOtlp,
                     413 => Cause::TooLarge,
                     _ => Cause::Other,
                 },
