@@ -1,5 +1,6 @@
 //! Clients generated from our own declarations in `proto/`. They hold read calls only.
 
+#[expect(clippy::enum_variant_names, reason = "the names are CRI's")]
 pub mod cri {
     tonic::include_proto!("runtime.v1");
 }
