@@ -32,6 +32,10 @@ pub enum Source {
     Cri,
     Containerd,
     Files,
+    Events,
+    Ports,
+    /// Added through the API.
+    Reported,
     /// Worked out by the engine from the steps around it.
     Inferred,
 }
@@ -84,6 +88,48 @@ pub enum What {
         #[serde(default, skip_serializing_if = "is_default")]
         slack: Micros,
     },
+    /// A layer of some image got this far. About the node.
+    Layer(LayerStage),
+    /// The kubelet is about to stage a CSI volume in the directory of this name. About the node.
+    StagingBegun { staging: String },
+
+    /// Something listens on a probed port, at most `slack` since.
+    PortOpened { port: u16, slack: Micros },
+    /// One of the pod's Events of type Warning; `at` is its latest occurrence.
+    Warning(Warning),
+    /// A step that another program reported; `at` is its start.
+    Reported(ReportedStep),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LayerStage {
+    /// A blob is complete.
+    Downloaded,
+    /// Its unpacking began, which may be before its download has ended.
+    Unpacking,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Warning {
+    /// The Event's name, which its repeats share.
+    pub id: String,
+    pub reason: String,
+    /// The container that it is about, if any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: String,
+    /// Cut before any of the workload's own text: `Readiness probe failed`.
+    pub message: String,
+    pub count: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ReportedStep {
+    pub kind: String,
+    pub subject: String,
+    pub end: Time,
+    pub attributes: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +142,10 @@ pub enum VolumeStage {
     /// The kubelet's `ready` file was made, or the volume appeared in the mount table, or a block
     /// volume's device was linked.
     Mounted,
+    /// The directory in which a CSI volume is staged, if its driver stages: the SHA-256 of its handle.
+    StagedAs { staging: String },
+    /// The ctime of its mount's root, read before any container ran. The fsGroup walk changes that last.
+    RootChanged,
     /// Its directory was removed: a failed attempt, or tear-down.
     Removed,
 }
@@ -260,6 +310,9 @@ impl Source {
             Self::Cri => "cri",
             Self::Containerd => "containerd",
             Self::Files => "files",
+            Self::Events => "events",
+            Self::Ports => "ports",
+            Self::Reported => "reported",
             Self::Inferred => "inferred",
         }
     }

@@ -29,6 +29,7 @@ kinds! {
     STARTUP_PROBE = "startup_probe",
     READINESS_PROBE = "readiness_probe",
     PROBE_ATTEMPT = "probe.attempt",
+    TEARDOWN = "teardown",
     READINESS_GATE = "readiness_gate",
     WAIT_PULL_QUEUE = "wait.pull_queue",
     WAIT_PROBE = "wait.probe",

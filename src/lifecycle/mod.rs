@@ -1,9 +1,19 @@
 //! The lifecycle engine: facts in; steps, what is due and the next deadline out.
 //! It does no I/O and reads no clock.
 
+mod analysis;
+mod assemble;
+pub mod engine;
+mod evidence;
 pub mod fact;
+mod image;
 pub mod kind;
+mod moment;
+mod pod;
+pub mod reason;
+pub mod rules;
 pub mod spec;
 pub mod startup;
 pub mod time;
+mod timeline;
 pub mod wants;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::fact::Source;
+use super::rules::Trigger;
 use super::spec::PodSpec;
 use super::time::{Micros, Time};
 
@@ -22,14 +23,26 @@ pub struct Startup {
     pub end: Option<Time>,
     /// The moment that it describes: its end, once it has one.
     pub as_of: Time,
+    /// Unless it is the pod's first startup: what caused it, and the trace of the first.
+    pub restart: Option<(Trigger, TraceId)>,
     /// The sandbox's end, before any pull.
     pub ready_to_start_containers: Option<Time>,
     /// The official SLI, for a pod that is eligible and whose containers have all started.
     pub sli: Option<Micros>,
+    /// How far, at the least, the API server's clock is ahead of the node's.
+    pub clock_skew: Option<Micros>,
+    /// It began before the agent did, and was rebuilt from what was left to see.
+    pub reconstructed: bool,
+    /// It has passed the deadline for a startup.
+    pub stuck: bool,
+    /// The steps that had finished when it was reported as stuck.
+    pub announced: Vec<StepId>,
     /// The sources that told something about it.
     pub sources: Vec<Source>,
     /// Sorted by start; a parent precedes its children and encloses them.
     pub steps: Vec<Step>,
+    /// Steps past the limit for one startup.
+    pub omitted_steps: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +64,8 @@ pub struct Step {
     pub subject: String,
     /// Counts from 1 among the steps of this kind and subject.
     pub attempt: u32,
+    /// The attempts that it stands for: more than 1 where they could not be seen, or kept, singly.
+    pub count: u32,
     pub start: Time,
     /// Unset while it runs.
     pub end: Option<Time>,
@@ -135,6 +150,18 @@ impl Step {
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
         Self::Text(text.to_owned())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Self::Flag(flag)
     }
 }
 

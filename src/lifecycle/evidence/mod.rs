@@ -1,0 +1,215 @@
+//! All that is known about one pod. Facts merge so that their order and repetition do not matter,
+//! and every list is bounded.
+
+mod attempts;
+mod container;
+mod node;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use attempts::{Attempt, Attempts};
+pub use container::{ContainerEvidence, Ended, Instance};
+pub use node::{Lease, NodeEvidence, Pull};
+pub use status::{Shown, StatusEvidence};
+
+use super::fact::{Claim, Fact, ReportedStep, SandboxStage, Source, VolumeStage, Warning, What};
+use super::moment::{Moment, keep_best, keep_first};
+use super::time::Time;
+
+/// The most volumes, claims, containers, networks or warnings that are followed for one pod.
+pub const NAME_LIMIT: usize = 128;
+/// The most steps that others may add to one startup.
+pub const REPORTED_STEP_LIMIT: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Evidence {
+    pub sources: BTreeSet<Source>,
+    /// When the watch first delivered the pod.
+    pub sighted: Option<Time>,
+    /// When the kubelet received it.
+    pub received: Option<Time>,
+    pub directory: Option<Time>,
+    /// By directory name.
+    pub volumes: BTreeMap<String, VolumeEvidence>,
+    pub claims: BTreeMap<String, ClaimEvidence>,
+    pub sandbox_requested: Option<Time>,
+    pub sandboxes: Attempts<String, Sandbox>,
+    pub containers: BTreeMap<String, ContainerEvidence>,
+    /// When each port was first found open.
+    pub ports: BTreeMap<u16, BTreeSet<Moment>>,
+    pub status: StatusEvidence,
+    /// The latest account of each Event, oldest first.
+    pub warnings: Vec<(Time, Warning)>,
+    pub reported: Vec<(Time, ReportedStep)>,
+}
+
+#[derive(Debug, Default)]
+pub struct VolumeEvidence {
+    pub plugin: String,
+    pub driver: Option<String>,
+    /// Names the volume's staging directory.
+    pub staging: Option<String>,
+    pub begun: Attempts<Time, ()>,
+    pub removed: Attempts<Time, ()>,
+    pub mounted: Option<Time>,
+    /// When the root of its mount last changed, as read before any container ran.
+    pub root_changed: Option<Time>,
+}
+
+#[derive(Debug, Default)]
+pub struct ClaimEvidence {
+    pub listed: Option<Time>,
+    pub drivers: BTreeSet<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Sandbox {
+    pub created: Option<Moment>,
+    pub running: Option<Moment>,
+    pub stopped: Option<Moment>,
+    pub pid: Option<u32>,
+    pub netns: Option<String>,
+    /// By interface, loopback left out: when it was ready, and the network's name.
+    pub networks: BTreeMap<String, (Time, String)>,
+}
+
+impl Evidence {
+    pub fn note(&mut self, fact: &Fact) {
+        let at = fact.at;
+        self.sources.insert(fact.source);
+        match &fact.what {
+            What::Spec(_) => keep_first(&mut self.sighted, at),
+            What::Status(status) => {
+                self.status.note(at, status);
+                for shown in &status.containers {
+                    if let Some(container) = named(&mut self.containers, &shown.name) {
+                        container.note_status(at, status, shown);
+                    }
+                }
+            }
+            What::PodDirectory => keep_first(&mut self.directory, at),
+            What::Volume { directory, stage } => {
+                if let Some(volume) = named(&mut self.volumes, directory) {
+                    volume.note(at, stage);
+                }
+            }
+            What::SandboxRequested => keep_first(&mut self.sandbox_requested, at),
+            What::NetworkReady { sandbox, interface, network, netns } => self.sandboxes.note(sandbox, at, |sandbox| {
+                if !netns.is_empty() {
+                    sandbox.netns = Some(netns.clone());
+                }
+                if interface != "lo" && sandbox.networks.len() < NAME_LIMIT {
+                    let ready = sandbox.networks.entry(interface.clone()).or_insert_with(|| (at, network.clone()));
+                    ready.0 = ready.0.min(at);
+                }
+            }),
+            What::Sandbox { stage: SandboxStage::PodReceived, .. } => keep_first(&mut self.received, at),
+            What::Sandbox { id, stage } => {
+                self.sandboxes.note(id, at, |sandbox| sandbox.note(Moment::sharp(at, fact.source), stage));
+            }
+            What::ContainerRequested { name } => {
+                if let Some(container) = named(&mut self.containers, name) {
+                    keep_first(&mut container.requested, at);
+                }
+            }
+            What::Container { id, name, stage } => {
+                if let Some(container) = named(&mut self.containers, name) {
+                    container.note(id, Moment::sharp(at, fact.source), stage);
+                }
+            }
+            What::PortOpened { port, slack } if self.ports.len() < NAME_LIMIT => {
+                let openings = self.ports.entry(*port).or_default();
+                openings.insert(Moment::sharp(at, fact.source).with_slack(*slack));
+                if openings.len() > 4 {
+                    openings.pop_first();
+                }
+            }
+            What::Warning(warning) => self.note_warning(at, warning),
+            What::Reported(step) if self.reported.len() < REPORTED_STEP_LIMIT => {
+                let report = (at, step.clone());
+                if let Err(place) = self.reported.binary_search(&report) {
+                    self.reported.insert(place, report);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn note_claim(&mut self, at: Time, claim: &Claim) {
+        if let Some(known) = named(&mut self.claims, &claim.name) {
+            keep_first(&mut known.listed, at);
+            known.drivers.extend(claim.drivers.iter().take(NAME_LIMIT - known.drivers.len()).cloned());
+        }
+    }
+
+    fn note_warning(&mut self, at: Time, warning: &Warning) {
+        match self.warnings.iter_mut().find(|(_, known)| known.id == warning.id) {
+            Some(known) if known.1.count < warning.count => *known = (at, warning.clone()),
+            Some(_) => {}
+            None => self.warnings.push((at, warning.clone())),
+        }
+        self.warnings.sort_by(|a, b| (a.0, &a.1.id).cmp(&(b.0, &b.1.id)));
+        if self.warnings.len() > NAME_LIMIT / 4 {
+            self.warnings.remove(0);
+        }
+    }
+
+    /// Lets go of what belongs to earlier startups of the same pod.
+    pub fn begin_again(&mut self, from: Time) {
+        self.status.begin_again(from);
+        self.sandboxes.retain(|sandbox| sandbox.began >= from || sandbox.seen.stopped.is_none());
+        for container in self.containers.values_mut() {
+            container.instances.retain(|instance| instance.began >= from);
+            container.complaints.retain(|complaint| complaint.began >= from);
+        }
+        self.warnings.clear();
+        self.reported.clear();
+    }
+
+    pub fn live_sandbox(&self) -> Option<&Sandbox> {
+        let latest = self.sandboxes.all().last().map(|sandbox| &sandbox.seen);
+        latest.filter(|sandbox| sandbox.running.is_some() && sandbox.stopped.is_none())
+    }
+}
+
+impl VolumeEvidence {
+    fn note(&mut self, at: Time, stage: &VolumeStage) {
+        match stage {
+            VolumeStage::Begun { plugin } => {
+                self.plugin.clone_from(plugin);
+                self.begun.note(&at, at, |()| {});
+            }
+            VolumeStage::Described { driver } => self.driver = Some(driver.clone()),
+            VolumeStage::StagedAs { staging } => self.staging = Some(staging.clone()),
+            VolumeStage::Mounted => keep_first(&mut self.mounted, at),
+            VolumeStage::RootChanged => keep_first(&mut self.root_changed, at),
+            VolumeStage::Removed => self.removed.note(&at, at, |()| {}),
+        }
+    }
+
+    pub fn first_sign(&self) -> Option<Time> {
+        self.begun.all().first().map(|attempt| attempt.began).or(self.mounted)
+    }
+}
+
+impl Sandbox {
+    fn note(&mut self, moment: Moment, stage: &SandboxStage) {
+        match stage {
+            SandboxStage::PodReceived => {}
+            SandboxStage::Created => keep_best(&mut self.created, moment),
+            SandboxStage::Running { slack, pid } => {
+                keep_best(&mut self.running, moment.with_slack(*slack));
+                self.pid = self.pid.max(*pid);
+            }
+            SandboxStage::Stopped => keep_best(&mut self.stopped, moment),
+        }
+    }
+}
+
+fn named<'a, V: Default>(map: &'a mut BTreeMap<String, V>, name: &str) -> Option<&'a mut V> {
+    if map.len() < NAME_LIMIT && !map.contains_key(name) {
+        map.insert(name.to_owned(), V::default());
+    }
+    map.get_mut(name)
+}

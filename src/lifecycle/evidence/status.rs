@@ -1,0 +1,122 @@
+//! What the API has shown of a pod as a whole.
+
+use std::collections::BTreeMap;
+
+use super::{Attempts, NAME_LIMIT};
+use crate::lifecycle::fact::{Condition, Phase, PodStatus, Source};
+use crate::lifecycle::moment::{Moment, SECOND, keep_first};
+use crate::lifecycle::time::{Micros, Time};
+
+/// No status is taken to be fresher than this.
+const LEAST_LAG: Micros = Micros::millis(250);
+
+/// The first status to show something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shown {
+    pub seen: Time,
+    /// The second in which the kubelet decided it, where a condition tells.
+    pub second: Option<Time>,
+}
+
+#[derive(Debug, Default)]
+pub struct StatusEvidence {
+    /// Statuses about containers older than this belong to an earlier startup.
+    pub epoch: Option<Time>,
+    /// The latest status's time, and whether it showed the sandbox and a restart of all containers.
+    latest: Option<(Time, bool, bool)>,
+    pub acknowledged: Option<Time>,
+    /// Every container has started at least once.
+    pub all_started: Option<Time>,
+    pub containers_ready: Option<Shown>,
+    pub ready: Option<Shown>,
+    pub sandbox_ready: Option<Shown>,
+    pub gates: BTreeMap<String, Time>,
+    /// When the phase was final, whether that was success, and the kubelet's reason and message.
+    pub finished: Option<(Time, bool, String, String)>,
+    pub deleted: Option<Time>,
+    pub restarts_of_all: Attempts<Time, ()>,
+    pub sandbox_losses: Attempts<Time, ()>,
+}
+
+impl Shown {
+    pub fn at(seen: Time) -> Self {
+        Self { seen, second: None }
+    }
+
+    pub fn by(seen: Time, condition: Option<Condition>) -> Self {
+        Self { seen, second: condition.filter(|condition| condition.holds).and_then(|condition| condition.since) }
+    }
+}
+
+impl StatusEvidence {
+    pub fn note(&mut self, seen: Time, status: &PodStatus) {
+        if let Some(acknowledged) = status.acknowledged {
+            keep_first(&mut self.acknowledged, acknowledged);
+        }
+        if status.deleting {
+            keep_first(&mut self.deleted, seen);
+        }
+        let finished = matches!(status.phase, Phase::Succeeded | Phase::Failed);
+        if finished {
+            let succeeded = status.phase == Phase::Succeeded;
+            keep_first(&mut self.finished, (seen, succeeded, status.reason.clone(), status.message.clone()));
+        }
+        for gate in &status.open_gates {
+            if self.gates.len() < NAME_LIMIT {
+                self.gates.entry(gate.clone()).and_modify(|opened| *opened = seen.min(*opened)).or_insert(seen);
+            }
+        }
+
+        let holds = |condition: Option<Condition>| condition.is_some_and(|condition| condition.holds);
+        if self.latest.is_none_or(|(at, ..)| at < seen) {
+            let (_, had_sandbox, was_restarting) = self.latest.unwrap_or((seen, false, false));
+            if status.restarting_all && !was_restarting {
+                self.restarts_of_all.note(&seen, seen, |()| {});
+            }
+            if had_sandbox && !holds(status.sandbox_ready) && !finished && !status.deleting {
+                self.sandbox_losses.note(&seen, seen, |()| {});
+            }
+            self.latest = Some((seen, holds(status.sandbox_ready), status.restarting_all));
+        }
+
+        let runs = || status.containers.iter().map(|shown| shown.current.as_ref().or(shown.previous.as_ref()));
+        let latest_start = runs().filter_map(|run| run?.started).max();
+        if self.epoch.is_some_and(|epoch| seen <= epoch || latest_start.is_none_or(|start| start + SECOND <= epoch)) {
+            return;
+        }
+        if latest_start.is_some() && runs().all(|run| run.is_some_and(|run| run.started.is_some())) {
+            keep_first(&mut self.all_started, seen);
+        }
+        for (first, condition) in [
+            (&mut self.sandbox_ready, status.sandbox_ready),
+            (&mut self.containers_ready, status.containers_ready),
+            (&mut self.ready, status.ready),
+        ] {
+            if holds(condition) {
+                keep_first(first, Shown::by(seen, condition));
+            }
+        }
+    }
+
+    pub fn begin_again(&mut self, from: Time) {
+        self.epoch = Some(from);
+        (self.all_started, self.containers_ready, self.ready, self.sandbox_ready) = (None, None, None, None);
+        self.restarts_of_all.retain(|restart| restart.began >= from);
+        self.sandbox_losses.retain(|loss| loss.began >= from);
+    }
+
+    /// When the kubelet decided what a status shows: before its delivery, and within its condition's second.
+    pub fn decided(&self, shown: Shown) -> Moment {
+        let Some(second) = shown.second else {
+            return Moment { at: shown.seen, slack: self.lag(), source: Source::Pods };
+        };
+        let at = shown.seen.min(second + SECOND);
+        Moment::sharp(at, Source::Pods).with_slack(at.distance(second))
+    }
+
+    /// The most that this pod's statuses can have been late, going by those that carry a time.
+    fn lag(&self) -> Micros {
+        let timed = [self.sandbox_ready, self.containers_ready, self.ready].into_iter().flatten();
+        timed.filter_map(|shown| Some(shown.seen.since(shown.second?))).fold(LEAST_LAG, Micros::max)
+    }
+}

@@ -1,0 +1,248 @@
+//! One pod over its life: which of its startups is under way, and when that one is over.
+
+use std::sync::Arc;
+
+use super::analysis::sli;
+use super::assemble;
+use super::evidence::{Evidence, NodeEvidence};
+use super::fact::{Fact, Phase as PodPhase, PodStatus, Source, What};
+use super::moment::{SECOND, first_of, keep_first};
+use super::rules::{Milestone, Phase, Plan, Unit};
+use super::spec::{PodSpec, Role};
+use super::startup::{Outcome, Startup, StepId, TraceId};
+use super::time::{Micros, Time};
+use super::timeline::restarts::{self, Restart};
+use super::timeline::{self, Scene};
+
+#[derive(Debug, Default)]
+pub struct Pod {
+    pub spec: Option<Arc<PodSpec>>,
+    pub evidence: Evidence,
+    pub standing: Standing,
+    /// When it left the API.
+    pub gone: Option<Time>,
+    /// The latest status, until it is known whether this is a new start.
+    unjudged: Option<PodStatus>,
+}
+
+#[derive(Debug, Default)]
+pub enum Standing {
+    #[default]
+    Unknown,
+    Starting(Episode),
+    /// Its latest startup ended then, or before the engine began.
+    Settled {
+        since: Time,
+    },
+}
+
+/// The startup that is under way.
+#[derive(Debug, Default)]
+pub struct Episode {
+    /// What began it, unless it is the pod's first.
+    restart: Option<Restart>,
+    /// It began before the engine did.
+    reconstructed: bool,
+    /// Set once it has been reported as stuck: the steps that had finished by then.
+    pub announced: Option<Vec<StepId>>,
+    /// Ready was first seen in the list that followed a gap in the watch.
+    missed_ready: bool,
+}
+
+/// A phase of a container, or an image volume's pull, that is due or under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pending {
+    pub unit: Unit,
+    pub phase: Phase,
+    pub since: Time,
+}
+
+impl Pod {
+    /// `began` is when the engine did; `watching` is whether the pod watch is live, rather than catching up.
+    pub fn note(&mut self, fact: &Fact, began: Time, watching: bool) {
+        let settled = matches!(self.standing, Standing::Settled { .. });
+        match &fact.what {
+            What::Spec(spec) => self.note_spec(spec),
+            What::Status(status) if matches!(self.standing, Standing::Unknown) => self.unjudged = Some(status.clone()),
+            What::PodGone => self.note_gone(fact.at),
+            What::Warning(_) | What::Reported(_) | What::PortOpened { .. } if settled => return,
+            _ => {}
+        }
+        let was_ready = self.evidence.status.ready.is_some();
+        self.evidence.note(fact);
+        self.judge(began);
+        if let Standing::Starting(episode) = &mut self.standing {
+            episode.missed_ready |= !watching && !was_ready && self.evidence.status.ready.is_some();
+        }
+        if settled
+            && matches!(
+                fact.what,
+                What::Status(_) | What::Sandbox { .. } | What::NetworkReady { .. } | What::Container { .. }
+            )
+        {
+            self.begin_again_if_restarted();
+        }
+    }
+
+    fn note_spec(&mut self, spec: &Arc<PodSpec>) {
+        let received = |spec: &PodSpec| spec.mirror.as_ref().and_then(|mirror| mirror.received);
+        let Some(known) = self.spec.replace(Arc::clone(spec)) else { return };
+        if spec.mirror.is_none() {
+            return;
+        }
+        // The same manifest was put back: a new pod under the old UID.
+        let put_back = self.gone.take().is_some() && received(spec) > received(&known);
+        if put_back && !matches!(self.standing, Standing::Starting(_)) {
+            self.standing = Standing::Unknown;
+        } else {
+            self.spec = Some(known);
+        }
+    }
+
+    fn note_gone(&mut self, at: Time) {
+        keep_first(&mut self.gone, at);
+        // Anyone may delete a mirror; the static pod goes on, and the kubelet makes another.
+        let mirror = self.spec.as_ref().is_some_and(|spec| spec.mirror.is_some());
+        if !(mirror && self.evidence.live_sandbox().is_some()) {
+            keep_first(&mut self.evidence.status.deleted, at);
+        }
+        if matches!(self.standing, Standing::Settled { .. }) {
+            self.evidence = Evidence::default();
+        }
+    }
+
+    /// Decides whether a pod that is new to the engine is starting, or did so long ago.
+    fn judge(&mut self, began: Time) {
+        let (Standing::Unknown, Some(spec), Some(status)) = (&self.standing, &self.spec, &self.unjudged) else {
+            return;
+        };
+        let over = status.deleting || matches!(status.phase, PodPhase::Succeeded | PodPhase::Failed);
+        if spec.mirror.is_some() && status.containers.is_empty() && !over {
+            return;
+        }
+        let arrival = timeline::arrival(spec, &self.evidence).at;
+        let runs = status.containers.iter().filter_map(|container| container.current.as_ref()?.started);
+        let ran_before_it_arrived = spec.mirror.is_some() && runs.min().is_some_and(|second| second + SECOND < arrival);
+        // Ready is false from the first status on, so a later transition means that it has been true.
+        let changed = |since: Option<Time>| since > status.acknowledged.map(|first| first + SECOND.times(2));
+        let has_been_ready = status.ready.is_some_and(|ready| ready.holds || changed(ready.since));
+        let reconstructed = arrival < began;
+        self.standing = if ran_before_it_arrived || (reconstructed && (over || has_been_ready)) {
+            Standing::Settled { since: began.max(arrival) }
+        } else {
+            Standing::Starting(Episode { reconstructed, ..Episode::default() })
+        };
+        self.unjudged = None;
+    }
+
+    fn first_trace(&self, uid: &str) -> TraceId {
+        let born = self
+            .spec
+            .as_ref()
+            .map(|spec| spec.mirror.as_ref().and_then(|mirror| mirror.received).unwrap_or(spec.created));
+        assemble::trace_id(uid, born.unwrap_or_default())
+    }
+
+    pub fn begin_again_if_restarted(&mut self) {
+        let (Standing::Settled { since, .. }, Some(spec)) = (&self.standing, &self.spec) else { return };
+        let status = &self.evidence.status;
+        if self.gone.is_some() || status.deleted.is_some() || status.finished.is_some() {
+            return;
+        }
+        if let Some(&restart) = restarts::since(spec, &self.evidence, *since).first() {
+            self.evidence.begin_again(restart.moment.at);
+            self.standing = Standing::Starting(Episode { restart: Some(restart), ..Episode::default() });
+        }
+    }
+
+    /// When the startup under way began.
+    pub fn start(&self) -> Option<Time> {
+        let (Standing::Starting(episode), Some(spec)) = (&self.standing, &self.spec) else { return None };
+        Some(episode.restart.map_or_else(|| timeline::creation(spec, &self.evidence), |restart| restart.moment).at)
+    }
+
+    /// Whether something has been seen that ends the startup under way.
+    pub fn is_over(&self) -> bool {
+        let status = &self.evidence.status;
+        status.ready.is_some() || status.finished.is_some() || status.deleted.is_some()
+    }
+
+    fn ending(&self, spec: &PodSpec, episode: &Episode) -> Option<(Outcome, Time)> {
+        let status = &self.evidence.status;
+        let ready = status.ready.map(|shown| shown.seen);
+        let finished = status.finished.as_ref();
+        let first = first_of([ready, finished.map(|finished| finished.0), status.deleted])?;
+        if let Some(shown) = status.ready.filter(|shown| shown.seen == first) {
+            return Some((Outcome::Ready, if episode.missed_ready { status.decided(shown).at } else { first }));
+        }
+        let Some((_, succeeded, kubelets_reason, _)) = finished.filter(|_| status.deleted != Some(first)) else {
+            return Some((Outcome::Deleted, first));
+        };
+        // Sidecars are stopped once the pod is over.
+        let deciding =
+            spec.containers.iter().filter(|container| container.role != Role::Sidecar && kubelets_reason.is_empty());
+        let instances =
+            deciding.filter_map(|container| self.evidence.containers.get(&container.name)?.instances.all().last());
+        let exit = instances.filter_map(|instance| Some(instance.seen.exit.as_ref()?.moment.at)).max();
+        Some((if *succeeded { Outcome::Completed } else { Outcome::Failed }, exit.unwrap_or(first).min(first)))
+    }
+
+    /// The startup under way as of `now`, or as it ended, and what is due in it.
+    pub fn describe(&self, uid: &str, node: &NodeEvidence, now: Time) -> Option<(Startup, Vec<Pending>)> {
+        let (Standing::Starting(episode), Some(spec)) = (&self.standing, &self.spec) else { return None };
+        let (pod, start) = (&self.evidence, self.start()?);
+        let ending = self.ending(spec, episode).map(|(outcome, end)| (outcome, end.max(start)));
+        let as_of = ending.map_or(now.max(start), |(_, end)| end);
+        let plan = Plan::of(spec);
+        let scene = Scene { uid, spec, pod, node, from: start, until: as_of, under_way: ending.is_none() };
+        let rounds = timeline::rounds(&plan, &scene, episode.restart);
+
+        let lanes = || plan.stages.iter().zip(rounds.last().map_or(&[][..], |round| &round.lanes));
+        let pending = lanes().filter_map(|(stage, lane)| {
+            lane.as_ref()?.pending.map(|(phase, since)| Pending { unit: stage.unit, phase, since })
+        });
+        let pending = pending.collect();
+        let sandbox = lanes().find(|(stage, _)| stage.unit == Unit::Sandbox).and_then(|(_, lane)| lane.as_ref());
+        let sandbox = sandbox.filter(|lane| !lane.steps.is_empty()).and_then(|lane| lane.reached(Milestone::Done));
+        let sandbox_ready = sandbox.filter(|due| due.handover == timeline::Handover::AtOnce).map(|due| due.moment.at);
+
+        let first_trace = self.first_trace(uid);
+        let trace_id = episode.restart.map_or(first_trace, |restart| assemble::trace_id(uid, restart.moment.at));
+        let (steps, omitted_steps) = assemble::steps(&plan, trace_id, rounds, &pod.reported);
+        let outcome = ending.map_or(Outcome::Starting, |(outcome, _)| outcome);
+        let first = episode.restart.is_none();
+        let measured = first && outcome == Outcome::Ready && sli::is_eligible(spec) && !episode.missed_ready;
+        let sli =
+            pod.status.all_started.filter(|_| measured).map(|end| sli::measure(spec.created.min(start), end, &steps));
+        let skew = spec.created.since(start);
+        let startup = Startup {
+            trace_id,
+            root_id: assemble::step_id(trace_id, "", "", 0),
+            uid: uid.to_owned(),
+            spec: Arc::clone(spec),
+            outcome,
+            start,
+            end: ending.map(|(_, end)| end),
+            as_of,
+            restart: episode.restart.map(|restart| (restart.trigger, first_trace)),
+            ready_to_start_containers: sandbox_ready.map(|at| at.within(start, as_of)),
+            sli,
+            clock_skew: Some(skew).filter(|&skew| first && spec.mirror.is_none() && skew > Micros::ZERO),
+            reconstructed: episode.reconstructed,
+            stuck: episode.announced.is_some(),
+            announced: episode.announced.clone().unwrap_or_default(),
+            sources: pod.sources.iter().copied().filter(|&source| source != Source::Inferred).collect(),
+            steps,
+            omitted_steps,
+        };
+        Some((startup, pending))
+    }
+
+    pub fn settle(&mut self, end: Time) {
+        self.standing = Standing::Settled { since: end };
+        if self.gone.is_some() {
+            self.evidence = Evidence::default();
+        }
+        self.begin_again_if_restarted();
+    }
+}
