@@ -3,24 +3,19 @@
 //! Its interfaces are the command line, the startups API, the metrics and the spans. This library
 //! exists for the binary and offers nothing but its entry point.
 
+mod agent;
 mod api;
-
+mod cli;
 mod clock;
-
 mod convert;
-
 mod export;
-
 mod lifecycle;
-
 #[cfg(target_os = "linux")]
 mod observe;
-
 mod recording;
-
 mod report;
-
 mod serve;
-
 #[cfg(target_os = "linux")]
 mod wire;
+
+pub use cli::main;

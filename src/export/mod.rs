@@ -27,6 +27,7 @@ pub use self::options::{LogOptions, Options};
 use self::otlp::{Destination, Limits, Link, Queue, Signal};
 use self::resource::Resources;
 use self::sampling::Sampler;
+use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::startup::Startup;
 
@@ -83,13 +84,20 @@ impl Exporter {
         })
     }
 
+    pub fn export(&mut self, output: &Output) {
+        match output {
+            Output::Progress(startup) | Output::Stuck(startup) => self.progress(startup),
+            Output::Finished(startup) => self.finished(startup),
+        }
+    }
+
     /// Notes where a startup under way stands. It counts as starting until it is `finished`.
-    pub fn progress(&mut self, startup: &Startup) {
+    fn progress(&mut self, startup: &Startup) {
         self.startups.progress(startup);
     }
 
     /// Queues a startup's trace and records its metrics. Call it once for each startup.
-    pub fn finished(&mut self, startup: &Startup) {
+    fn finished(&mut self, startup: &Startup) {
         let queue = self.queue.as_ref().filter(|_| self.sampler.keeps(startup));
         let traced = queue.is_some_and(|queue| queue.push(&spans::trace(startup, self.resources.of(startup))));
         self.startups.finished(startup, traced);

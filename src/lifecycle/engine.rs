@@ -43,6 +43,13 @@ pub enum Output {
     Finished(Arc<Startup>),
 }
 
+impl Output {
+    pub fn startup(&self) -> &Arc<Startup> {
+        let (Self::Progress(startup) | Self::Stuck(startup) | Self::Finished(startup)) = self;
+        startup
+    }
+}
+
 #[derive(Debug)]
 pub struct Engine {
     settings: Settings,
@@ -144,6 +151,7 @@ impl Engine {
     }
 
     /// The pods that it remembers.
+    #[cfg(test)]
     pub fn pod_count(&self) -> usize {
         self.pods.len()
     }

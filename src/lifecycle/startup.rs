@@ -1,6 +1,7 @@
 //! The engine's output: a startup and its steps.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -86,6 +87,13 @@ pub struct Failure {
     pub message: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cause<'a> {
+    pub kind: &'a str,
+    pub subject: &'a str,
+    pub share: Micros,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Text(String),
@@ -109,6 +117,19 @@ impl Startup {
     /// The workload's name, or a bare pod's own.
     pub fn workload_name(&self) -> &str {
         self.spec.workload.as_ref().map_or(&self.spec.name, |workload| &workload.name)
+    }
+
+    /// The kind and subject with the largest share of the critical path, over all their attempts.
+    pub fn largest_cause(&self) -> Option<Cause<'_>> {
+        let mut shares = BTreeMap::<_, Micros>::new();
+        for step in self.steps.iter().filter(|step| step.critical > Micros::ZERO) {
+            let share = shares.entry((&*step.kind, &*step.subject)).or_default();
+            *share = *share + step.critical;
+        }
+        shares
+            .into_iter()
+            .map(|((kind, subject), share)| Cause { kind, subject, share })
+            .max_by_key(|cause| cause.share)
     }
 
     /// What a startup under way is held up by: of its running steps, the last on the critical path.

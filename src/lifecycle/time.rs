@@ -91,6 +91,17 @@ impl From<Micros> for std::time::Duration {
     }
 }
 
+/// As people write it: `90s`, `1m30s`, `250ms`.
+impl std::str::FromStr for Micros {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let length =
+            text.parse::<jiff::SignedDuration>().ok().and_then(|length| std::time::Duration::try_from(length).ok());
+        length.map(Self::from).ok_or("expected a length of time with its unit, such as 500ms, 30s or 5m")
+    }
+}
+
 /// RFC 3339 in UTC with six fractional digits.
 impl fmt::Display for Time {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

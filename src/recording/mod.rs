@@ -2,6 +2,7 @@
 
 mod reader;
 mod recorder;
+mod replay;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use crate::lifecycle::time::Time;
 
 pub use reader::Reader;
 pub use recorder::Recorder;
+pub use replay::{OldestFirst, Replay};
 
 const FORMAT: &str = "podspan-recording";
 const VERSION: u64 = 1;

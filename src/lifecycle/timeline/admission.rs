@@ -47,14 +47,17 @@ pub fn draw(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
 
     let rejection = pod.status.finished.as_ref().filter(|(_, succeeded, why, _)| !succeeded && !why.is_empty());
     match (set_up_begins(pod), rejection) {
-        (Some(begins), _) => drop(lane.then(kind::ADMIT, "", Some(begins))),
+        (Some(begins), _) => _ = lane.then(kind::ADMIT, "", Some(begins)),
         (None, Some((seen, _, why, message))) if later.is_none() && !scene.under_way => {
             let step = lane.then(kind::ADMIT, "", Some(Moment::sharp(*seen, Source::Pods)));
             step.fail(reason::REJECTED, message).set("k8s.pod.status.reason", why.as_str());
             return;
         }
         (None, _) if later.is_some() || !scene.node.is_up(Source::Files) => return lane.finish(Handover::Unobserved),
-        (None, _) => return drop(lane.then(kind::ADMIT, "", None)),
+        (None, _) => {
+            lane.then(kind::ADMIT, "", None);
+            return;
+        }
     }
     lane.finish(Handover::AtOnce);
 }

@@ -200,7 +200,7 @@ impl Life<'_> {
                 }
                 lane.then(kind::CREATE, name, created);
             }
-            (Some(begins), _) => drop(lane.work(kind::CREATE, name, begins, created)),
+            (Some(begins), _) => _ = lane.work(kind::CREATE, name, begins, created),
             (None, _) => lane.wait_until(None),
         }
         if created.is_some() { Flow::Passed } else { Flow::UnderWay }

@@ -114,9 +114,9 @@ pub fn draw_unfinished(lane: &mut Lane, scene: &Scene<'_>, request: &Request<'_>
     let earlier = scene.node.awaiting_pull.iter().filter(|(uid, at)| **at < entered.at && *uid != scene.uid);
     let place = if scene.under_way { earlier.count() } else { 0 };
     match leases.iter().skip(place).find(|&&made| made >= entered.earliest()) {
-        Some(&made) => drop(attempt(lane, scene, request, Moment::sharp(made, Source::Containerd), None)),
+        Some(&made) => _ = attempt(lane, scene, request, Moment::sharp(made, Source::Containerd), None),
         None if leases.is_empty() || scene.until.since(entered.at) < HAND_OFF.times(2) => return false,
-        None => drop(lane.work(kind::WAIT_PULL_QUEUE, request.subject, entered, None)),
+        None => _ = lane.work(kind::WAIT_PULL_QUEUE, request.subject, entered, None),
     }
     true
 }

@@ -70,13 +70,18 @@ fn draw_attempts(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
                 return lane.finish(if unsure { Handover::Unobserved } else { Handover::AtOnce });
             }
             (None, Some(_)) => fail(lane.back_off("sandbox"), warned, in_network).count = attempt.count,
-            (None, None) => return drop(in_network.then(|| step.part(kind::NETWORK, networks_begin, None))),
+            (None, None) => {
+                if in_network {
+                    step.part(kind::NETWORK, networks_begin, None);
+                }
+                return;
+            }
         }
     }
 
     let failing = matches!(lane.handover, Handover::Backoff { .. });
     match (requested, later) {
-        (Some(begin), None) => drop(lane.work(kind::SANDBOX, "", begin, None)),
+        (Some(begin), None) => _ = lane.work(kind::SANDBOX, "", begin, None),
         (Some(begin), Some(_)) => {
             lane.wait_until(Some(begin));
             lane.finish(Handover::Unobserved);

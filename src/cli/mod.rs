@@ -1,0 +1,96 @@
+//! The command line: arguments and wiring.
+
+mod demo;
+mod output;
+mod replay;
+#[cfg(target_os = "linux")]
+mod watch;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::lifecycle::engine::Settings;
+use crate::lifecycle::time::Micros;
+use crate::report::printable;
+
+/// Explains why a Kubernetes pod took so long to start
+#[derive(Parser)]
+#[command(name = "podspan", version, max_term_width = 120)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Trace every pod start on this node
+    #[cfg(target_os = "linux")]
+    Watch(watch::Options),
+    /// Try podspan on a built-in recording of a real node
+    Demo(demo::Options),
+    /// Show or export the startups in a recording
+    Replay(replay::Options),
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[group(id = "engine")]
+struct EngineOptions {
+    /// Report a startup as stuck once it has taken this long
+    #[arg(long, env = "PODSPAN_STUCK_AFTER", value_name = "DURATION", default_value = "5m")]
+    stuck_after: Micros,
+}
+
+impl EngineOptions {
+    fn settings(self, progress: bool) -> Settings {
+        Settings { stuck_after: self.stuck_after, progress }
+    }
+}
+
+/// Runs the command line in the process's arguments.
+pub fn main() -> ExitCode {
+    run(Arguments::parse().command).unwrap_or_else(|error| {
+        // Whoever closed the pipe has read all that they wanted.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).to_string()).collect();
+        eprintln!("podspan: {}", lines.join("\n"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    #[expect(deprecated, reason = "ring builds with no more than a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        match command {
+            #[cfg(target_os = "linux")]
+            Command::Watch(options) => watch::run(options).await,
+            Command::Demo(options) => demo::run(options).await,
+            Command::Replay(options) => replay::run(options).await,
+        }
+    });
+    // A call into a hung filesystem must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+/// Resolves at Ctrl-C or SIGTERM, which are caught from the moment of this call.
+fn interruption() -> Result<impl Future<Output = ()> + Unpin> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        Ok(Box::pin(async move {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        }))
+    }
+    #[cfg(not(unix))]
+    Ok(Box::pin(async { tokio::signal::ctrl_c().await.unwrap_or_default() }))
+}

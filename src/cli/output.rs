@@ -1,0 +1,50 @@
+//! Prints startups one by one, as waterfalls or as the API's document.
+
+use std::io::{BufWriter, Result, Stdout, Write, stdout};
+
+use crate::api;
+use crate::report::{Style, waterfall};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// A waterfall for each startup
+    Text,
+    /// The API's document
+    Json,
+    /// Nothing
+    None,
+}
+
+pub struct Printer {
+    format: Format,
+    style: Style,
+    out: BufWriter<Stdout>,
+    printed: usize,
+}
+
+impl Printer {
+    pub fn new(format: Format) -> Self {
+        Self { format, style: Style::for_stdout(), out: BufWriter::new(stdout()), printed: 0 }
+    }
+
+    pub fn print(&mut self, startup: &api::Startup) -> Result<()> {
+        let first = self.printed == 0;
+        self.printed += 1;
+        match self.format {
+            Format::Text => write!(self.out, "{}{}", if first { "" } else { "\n" }, waterfall(startup, &self.style)),
+            Format::Json => {
+                self.out.write_all(if first { b"{\"startups\":[\n" } else { b",\n" })?;
+                Ok(serde_json::to_writer(&mut self.out, startup)?)
+            }
+            Format::None => Ok(()),
+        }
+    }
+
+    /// Returns how many there were.
+    pub fn finish(mut self) -> Result<usize> {
+        if self.format == Format::Json {
+            self.out.write_all(if self.printed == 0 { b"{\"startups\":[]}\n" } else { b"\n]}\n" })?;
+        }
+        self.out.flush().map(|()| self.printed)
+    }
+}
