@@ -2,6 +2,7 @@
 
 use crate::lifecycle::time::Time;
 
+#[expect(clippy::disallowed_methods)]
 pub fn now() -> Time {
     jiff::Timestamp::now().into()
 }

@@ -23,7 +23,7 @@ use self::environment::Environment;
 pub use self::logging::init_logging;
 pub use self::metrics::Metrics;
 use self::metrics::StartupMetrics;
-pub use self::options::{LogOptions, Options};
+pub use self::options::Options;
 use self::otlp::{Destination, Limits, Link, Queue, Signal};
 use self::resource::Resources;
 use self::sampling::Sampler;

@@ -15,7 +15,7 @@ pub struct Options {
 
     /// Trace every startup slower than this, whatever the ratio
     #[arg(long, env = "PODSPAN_TRACE_KEEP_SLOWER_THAN", value_name = "DURATION", help_heading = "Traces")]
-    #[arg(default_value = "30s", value_parser = length)]
+    #[arg(default_value = "30s")]
     pub trace_keep_slower_than: Micros,
 
     /// Send no traces for these namespaces; their startups still count in the metrics
@@ -72,10 +72,4 @@ pub enum MetricLabel {
 
 pub(super) fn ratio(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio)).ok_or("expected a number from 0 to 1")
-}
-
-fn length(text: &str) -> Result<Micros, &'static str> {
-    let signed = text.parse::<jiff::SignedDuration>().ok();
-    let length = signed.and_then(|signed| std::time::Duration::try_from(signed).ok());
-    length.map(Micros::from).ok_or("expected a length of time such as 500ms, 30s or 2m")
 }

@@ -1,7 +1,5 @@
 //! A startup as a trace: a root span, and one span for each step, with the engine's ids and times.
 
-use std::collections::BTreeMap;
-
 use opentelemetry::{SpanId, TraceId};
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::resource::v1::Resource;
@@ -11,8 +9,8 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Sta
 use opentelemetry_semantic_conventions::attribute as semconv;
 
 use super::otlp::{attribute, scope};
-use crate::lifecycle::startup::{Outcome, Startup, Step, StepId, Value};
-use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::startup::{Cause, Outcome, Startup, Step, StepId, Value};
+use crate::lifecycle::time::Time;
 
 /// The W3C trace flag.
 const SAMPLED: u32 = 1;
@@ -38,7 +36,11 @@ fn root_span(startup: &Startup) -> Span {
         attribute("podspan.sources", sources.join(",")),
     ];
     span.attributes.extend(startup.sli.map(|sli| attribute("podspan.sli_seconds", sli.as_seconds())));
-    if let Some((kind, share)) = largest_cause(startup) {
+    if let Some((trigger, _)) = startup.restart {
+        span.attributes.push(attribute("podspan.trigger", trigger.name()));
+    }
+    if let Some(Cause { kind, subject, share }) = startup.largest_cause() {
+        span.attributes.extend((!subject.is_empty()).then(|| attribute("podspan.cause_subject", subject.to_owned())));
         span.attributes.push(attribute("podspan.cause", kind.to_owned()));
         span.attributes.push(attribute("podspan.cause_seconds", share.as_seconds()));
     }
@@ -101,19 +103,8 @@ fn own_attribute(key: &str, value: &Value) -> KeyValue {
     match value {
         Value::Text(text) => attribute(key, text.clone()),
         Value::Integer(integer) => attribute(key, *integer),
-        Value::Number(number) => attribute(key, *number),
         Value::Flag(flag) => attribute(key, *flag),
     }
-}
-
-/// The kind of step with the most time on the critical path.
-fn largest_cause(startup: &Startup) -> Option<(&str, Micros)> {
-    let mut shares = BTreeMap::<&str, Micros>::new();
-    for step in startup.steps.iter().filter(|step| step.critical > Micros::ZERO) {
-        let share = shares.entry(&step.kind).or_default();
-        *share = *share + step.critical;
-    }
-    shares.into_iter().max_by_key(|(_, share)| *share)
 }
 
 /// To the span that created the pod.

@@ -14,6 +14,8 @@ pub mod reason;
 pub mod rules;
 pub mod spec;
 pub mod startup;
+#[cfg(test)]
+pub mod tests;
 pub mod time;
 mod timeline;
 pub mod wants;

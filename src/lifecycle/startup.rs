@@ -98,7 +98,6 @@ pub struct Cause<'a> {
 pub enum Value {
     Text(String),
     Integer(i64),
-    Number(f64),
     Flag(bool),
 }
 
@@ -197,7 +196,6 @@ impl fmt::Display for Value {
         match self {
             Self::Text(text) => text.fmt(formatter),
             Self::Integer(integer) => integer.fmt(formatter),
-            Self::Number(number) => number.fmt(formatter),
             Self::Flag(flag) => flag.fmt(formatter),
         }
     }

@@ -70,7 +70,10 @@ fn set_up_begins(pod: &Evidence) -> Option<Moment> {
         Some(directory) if first.is_none_or(|first| first > directory + VOLUME_MANAGER_DELAY) => {
             Some(Moment::inferred(directory + Micros::millis(200), Micros::millis(200)))
         }
-        Some(directory) if volume.is_none() => Some(Moment::sharp(directory, Source::Files)),
+        // Volumes that leave no trace still cost a poll.
+        Some(directory) if volume.is_none() && first > Some(directory + Micros::millis(100)) => {
+            Some(Moment::sharp(directory, Source::Files))
+        }
         _ => first.map(|at| Moment::sharp(at, Source::Files)),
     }
 }

@@ -43,14 +43,16 @@ pub fn draw_finished(lane: &mut Lane, scene: &Scene<'_>, request: &Request<'_>) 
     }
     let image = image::canonical(request.image);
     let Some(pull) = ends.find(|pull| pull.image == image && pull.end.earliest() <= until) else { return false };
-    let end = Moment { at: pull.end.at.min(request.followed.unwrap_or(Time::MAX)), ..pull.end };
+    // The call returns a little after the image is announced, and the kubelet's next move shows when.
+    let returned = request.followed.filter(|&followed| followed < pull.end.at + NEGLIGIBLE.times(2));
+    let end = Moment { at: returned.unwrap_or(pull.end.at), ..pull.end };
 
     // Another pod may have fetched the image while this one was not yet asking for it.
     let asking = entered(lane).is_some_and(|entered| entered.earliest() < end.at);
     if !asking && request.followed.is_none_or(|followed| followed.since(end.at) > HAND_OFF) {
         return false;
     }
-    let begin = match lease_of(scene, lane.cursor.earliest(), end.at) {
+    let begin = match lease_of(scene, lane.cursor.earliest(), pull.end.at) {
         Some(made) => Moment::sharp(made, Source::Containerd),
         None => begin_without_lease(lane, scene, &image, end, polled),
     };
@@ -142,7 +144,7 @@ fn lease_of(scene: &Scene<'_>, from: Time, end: Time) -> Option<Time> {
 
 fn begin_without_lease(lane: &Lane, scene: &Scene<'_>, image: &str, end: Moment, polled: bool) -> Moment {
     let from = entered(lane).filter(|entered| entered.at < end.at && lane.handover != Handover::Unobserved);
-    let others = scene.node.pulls(from.unwrap_or(lane.cursor).at, end.at - NEGLIGIBLE);
+    let others = scene.node.pulls(from.unwrap_or(lane.cursor).at, end.at - NEGLIGIBLE.times(2));
     let ahead = others.rev().find(|pull| pull.image != image || !polled).map(|pull| pull.end);
     match (ahead, from) {
         // Whether pulls are serial on this node cannot be told from their ends alone.
@@ -182,8 +184,10 @@ fn attempt<'a>(
 
 /// An image is announced under its tag and its digest; people know it by the tag.
 fn pull_ahead<'a>(scene: &Scene<'a>, from: Time, until: Time, own_end: Option<Moment>) -> Option<&'a Pull> {
-    let others =
-        scene.node.pulls(from, until).filter(|pull| own_end.is_none_or(|own| pull.end.at + NODE_SLACK < own.at));
+    let others = scene
+        .node
+        .pulls(from, until)
+        .filter(|pull| own_end.is_none_or(|own| pull.end.at + NEGLIGIBLE.times(2) < own.at));
     others.max_by_key(|pull| (pull.pod.is_some(), !pull.image.contains('@')))
 }
 

@@ -13,6 +13,7 @@ use crate::lifecycle::{kind, reason};
 const LATE: Micros = Micros::millis(450);
 /// The most by which one that is merely taken up in the volume manager's next pass is later.
 const NEXT_PASS: Micros = Micros::millis(110);
+const SAME_PASS: Micros = Micros::millis(60);
 
 pub fn draw(lane: &mut Lane, scene: &Scene<'_>, volume: &Volume, later: Option<Time>) {
     let found = directory_of(scene, volume);
@@ -84,7 +85,12 @@ fn draw_attempts(
         failed_before_directory(lane, volume, warned, begun);
     }
 
-    let mounted = seen.mounted.map(file).or(later.map(|later| Moment::inferred(later, later.since(begun))));
+    // A mount that was found only afterwards is dated by what followed it.
+    let mounted = seen
+        .mounted
+        .filter(|&at| Some(at) != scene.pod.sandbox_requested)
+        .map(file)
+        .or(later.map(|later| Moment::inferred(later, later.since(begun))));
     let walks = scene.spec.fs_group.is_some() && seen.plugin == "csi";
     let owned = seen.root_changed.filter(|&changed| walks && seen.mounted.is_some_and(|mounted| changed > mounted));
     let owned = owned.map(|changed| file(changed.min(later.unwrap_or(changed))));
@@ -113,16 +119,15 @@ fn attempt_step<'a>(lane: &'a mut Lane, volume: &Volume, begun: Moment, end: Opt
         step.part(kind::VOLUME_ATTACH, step.start, Some(begun));
         return step;
     }
-    if !fetches_first(volume) {
-        // The wait for the volume manager's next pass, if it missed the first.
-        lane.handover = if delay > Micros::millis(50) { Handover::VolumePoll } else { Handover::AtOnce };
-        if lane.handover == Handover::AtOnce {
-            lane.cursor = Moment { at: begun.at.max(lane.cursor.at), ..begun };
-        }
+    if fetches_first(volume) {
+        // It began with the others, or in a pass that shows nowhere, and made its directory once it had its content.
+        lane.cursor = lane.cursor.with_slack(delay.max(NEXT_PASS));
+    } else if delay > SAME_PASS {
+        lane.handover = Handover::VolumePoll;
         return lane.work(kind::VOLUME, &volume.name, begun, end);
+    } else {
+        lane.cursor = lane.cursor.with_slack(delay);
     }
-    // It began with the others, or in a pass that shows nowhere, and made its directory once it had its content.
-    lane.cursor = lane.cursor.with_slack(delay.max(NEXT_PASS));
     lane.then(kind::VOLUME, &volume.name, end)
 }
 
