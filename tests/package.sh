@@ -14,6 +14,8 @@ trap '[ -z "$demo" ] || kill "$demo" 2>/dev/null; rm -rf "$scratch"' EXIT
 try() {
     local name=$1 api=
     shift
+    # Cargo would take the build of the checkout for this one.
+    cargo clean --quiet --manifest-path "$checkout/Cargo.toml" --target-dir "$target" --package podspan
     cargo install --debug --locked --target-dir "$target" --root "$scratch/$name" "$@"
     # The metrics get another address, so that the API's URL can be told apart in the output.
     "$scratch/$name/bin/podspan" demo --api-listen 127.0.0.1:0 --metrics-listen 127.0.0.2:0 >"$name.log" 2>&1 &

@@ -27,7 +27,7 @@ struct Arguments {
 enum Command {
     /// Trace every pod start on this node
     #[cfg(target_os = "linux")]
-    Watch(watch::Options),
+    Watch(Box<watch::Options>),
     /// Try podspan on a built-in recording of a real node
     Demo(demo::Options),
     /// Show or export the startups in a recording
@@ -68,7 +68,7 @@ fn run(command: Command) -> Result<ExitCode> {
     let result = runtime.block_on(async {
         match command {
             #[cfg(target_os = "linux")]
-            Command::Watch(options) => watch::run(options).await,
+            Command::Watch(options) => watch::run(*options).await,
             Command::Demo(options) => demo::run(options).await,
             Command::Replay(options) => replay::run(options).await,
         }
