@@ -12,6 +12,8 @@ use super::time::{Micros, Time};
 
 /// Sources cut messages to this many bytes.
 pub const MESSAGE_LIMIT: usize = 512;
+/// The most steps that others may add to one startup.
+pub const REPORTED_STEP_LIMIT: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fact {

@@ -217,7 +217,7 @@ impl Pod {
         let skew = spec.created.since(start);
         let startup = Startup {
             trace_id,
-            root_id: assemble::step_id(trace_id, "", "", 0),
+            root_id: trace_id.root_id(),
             uid: uid.to_owned(),
             spec: Arc::clone(spec),
             outcome,

@@ -138,6 +138,13 @@ impl Startup {
     }
 }
 
+impl TraceId {
+    /// The id of its root span.
+    pub fn root_id(self) -> StepId {
+        super::assemble::step_id(self, "", "", 0)
+    }
+}
+
 impl Outcome {
     pub const FINAL: [Self; 4] = [Self::Ready, Self::Completed, Self::Failed, Self::Deleted];
 

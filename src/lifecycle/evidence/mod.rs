@@ -13,14 +13,12 @@ pub use container::{ContainerEvidence, Ended, Instance};
 pub use node::{Lease, NodeEvidence, Pull};
 pub use status::{Shown, StatusEvidence};
 
-use super::fact::{Claim, Fact, ReportedStep, SandboxStage, Source, VolumeStage, Warning, What};
+use super::fact::{Claim, Fact, REPORTED_STEP_LIMIT, ReportedStep, SandboxStage, Source, VolumeStage, Warning, What};
 use super::moment::{Moment, keep_best, keep_first};
 use super::time::Time;
 
 /// The most volumes, claims, containers, networks or warnings that are followed for one pod.
 pub const NAME_LIMIT: usize = 128;
-/// The most steps that others may add to one startup.
-pub const REPORTED_STEP_LIMIT: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Evidence {
