@@ -18,6 +18,7 @@ reasons! {
     DRIVER_MISSING = "driver_missing",
     PREPARE_FAILED = "prepare_failed",
     NO_ADDRESSES = "no_addresses",
+    NETWORK_NOT_READY = "network_not_ready",
     NETWORK_FAILED = "network_failed",
     RUNTIME_FAILED = "runtime_failed",
     IMAGE_MISSING = "image_missing",

@@ -10,7 +10,7 @@ use crate::lifecycle::startup::Value;
 pub const PROBE: &str =
     "initial_delay_seconds: 0, period_seconds: 2, timeout_seconds: 1, success_threshold: 1, failure_threshold: 3";
 
-pub fn every_kind_of_work() -> Story {
+fn every_kind_of_work() -> Story {
     let mut story = Story::new(&format!(
         "volumes: [{{name: scratch, kind: emptyDir}}, {{name: data, kind: csi}}]
 claims: [gpu]
@@ -31,7 +31,7 @@ containers:
     story
 }
 
-fn gated() -> Story {
+pub fn gated() -> Story {
     let mut story = every_kind_of_work();
     story
         .hold_ready()
@@ -52,7 +52,7 @@ fn containers_are_ready_to_start_at_the_sandboxs_end_before_any_pull() {
 
 #[test]
 fn the_pod_watch_alone_gives_a_coarse_timeline() {
-    assert_snapshot!(gated().without(&[Source::Cri, Source::Containerd, Source::Files]).told());
+    assert_snapshot!(gated().pod_watch_only().told());
 }
 
 #[test]

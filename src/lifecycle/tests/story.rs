@@ -17,6 +17,7 @@ pub fn at(millis: i64) -> Time {
     Time(1_800_000_000_000_000) + Micros::millis(millis)
 }
 
+#[derive(Clone)]
 pub struct Story {
     pub spec: PodSpec,
     facts: Vec<Fact>,
@@ -62,6 +63,17 @@ impl Story {
     pub fn without(&mut self, sources: &[Source]) -> &mut Self {
         self.facts.retain(|fact| !sources.contains(&fact.source));
         self
+    }
+
+    pub fn pod_watch_only(&mut self) -> &mut Self {
+        self.without(&[Source::Cri, Source::Containerd, Source::Files])
+    }
+
+    /// The story as far as it had come by then.
+    pub fn cut_at(&self, millis: i64) -> Self {
+        let mut story = self.clone();
+        story.until(millis).facts.retain(|fact| fact.at <= at(millis));
+        story
     }
 
     pub fn volume(&mut self, directory: &str, plugin: &str, begin: i64, end: i64) -> &mut Self {

@@ -46,7 +46,7 @@ pub fn draw(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
     }
 
     let rejection = pod.status.finished.as_ref().filter(|(_, succeeded, why, _)| !succeeded && !why.is_empty());
-    match (set_up_begins(pod), rejection) {
+    match (set_up_begins(spec, pod), rejection) {
         (Some(begins), _) => _ = lane.then(kind::ADMIT, "", Some(begins)),
         (None, Some((seen, _, why, message))) if later.is_none() && !scene.under_way => {
             let step = lane.then(kind::ADMIT, "", Some(Moment::sharp(*seen, Source::Pods)));
@@ -62,17 +62,18 @@ pub fn draw(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
     lane.finish(Handover::AtOnce);
 }
 
-fn set_up_begins(pod: &Evidence) -> Option<Moment> {
+fn set_up_begins(spec: &PodSpec, pod: &Evidence) -> Option<Moment> {
     let volume = pod.volumes.values().filter_map(|volume| volume.first_sign()).min();
-    let first = first_of([volume, pod.sandbox_requested]);
+    let claim = pod.claims.values().filter_map(|claim| claim.listed).min();
+    let first = if spec.volumes.is_empty() { first_of([claim, pod.sandbox_requested]) } else { volume };
     match pod.directory {
-        // A volume that first fetches something, or fails to, leaves no sign of when it was taken up.
         Some(directory) if first.is_none_or(|first| first > directory + VOLUME_MANAGER_DELAY) => {
-            Some(Moment::inferred(directory + Micros::millis(200), Micros::millis(200)))
-        }
-        // Volumes that leave no trace still cost a poll.
-        Some(directory) if volume.is_none() && first > Some(directory + Micros::millis(100)) => {
-            Some(Moment::sharp(directory, Source::Files))
+            Some(if spec.volumes.is_empty() {
+                Moment::sharp(directory, Source::Files)
+            } else {
+                // A volume that first fetches something, or fails to, leaves no sign of when it was taken up.
+                Moment::inferred(directory + Micros::millis(200), Micros::millis(200))
+            })
         }
         _ => first.map(|at| Moment::sharp(at, Source::Files)),
     }

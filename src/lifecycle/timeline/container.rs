@@ -232,7 +232,7 @@ impl Life<'_> {
         let exec_end = exec.and_then(|exec| exec.seen.as_ref());
         // Nothing else happens in the pod while a hook runs.
         let later = self.later.filter(|&later| later > lane.cursor.at);
-        let shown = self.instance.shown_running.map(|shown| shown.seen);
+        let shown = self.instance.shown_running.map(|shown| shown.seen).filter(|&seen| self.scene.holds(seen));
         let bound = first_of([later, shown, self.exit.map(|exit| exit.moment.at)]);
         let end = match handler {
             Handler::Sleep { seconds } => {

@@ -226,9 +226,11 @@ impl Lane {
             Handover::VolumePoll if until.is_none() || !longer_than(self.cursor, SECOND) => {
                 self.wait(kind::WAIT_VOLUME_POLL, "", until);
             }
-            Handover::AtOnce | Handover::VolumePoll | Handover::Unobserved => {
-                self.wait(kind::WAIT_UNEXPLAINED, "", until)
+            Handover::Unobserved => {
+                let unseen = Draft::new(kind::WAIT_UNEXPLAINED, "", self.cursor, until);
+                self.push(unseen).set("podspan.unobserved", true);
             }
+            Handover::AtOnce | Handover::VolumePoll => self.wait(kind::WAIT_UNEXPLAINED, "", until),
             Handover::Relist { noticed } => {
                 self.relist_then(
                     noticed.filter(|&at| longer_than(at, Micros::millis(250))),

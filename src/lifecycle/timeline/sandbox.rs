@@ -5,6 +5,7 @@ use super::scene::{Scene, Warned};
 use crate::lifecycle::evidence::{Attempt, Sandbox};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::moment::{Moment, SECOND, first_of};
+use crate::lifecycle::rules::Unit;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{kind, reason};
 
@@ -12,6 +13,13 @@ use crate::lifecycle::{kind, reason};
 const NAMESPACE_DELAY: Micros = Micros::millis(200);
 
 pub fn draw(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
+    // On a new node the kubelet makes no attempt until the runtime reports a network.
+    let held_back = scene.first_sign(Unit::Sandbox).unwrap_or(scene.until).since(lane.cursor.at) > SECOND;
+    if let Some(warned) = scene.warned(|warning| warning.reason == "NetworkNotReady").filter(|_| held_back) {
+        let step = lane.failed_unseen(kind::SANDBOX, "", lane.cursor, SECOND);
+        step.fail(reason::NETWORK_NOT_READY, warned.message);
+        lane.back_off("sandbox");
+    }
     draw_attempts(lane, scene, later);
     for step in lane.steps.iter_mut().filter(|step| step.kind == kind::SANDBOX) {
         step.set_known("podspan.runtime_class", scene.spec.runtime_class.as_deref());
