@@ -1,7 +1,8 @@
-//! Reduces a Kubernetes Pod to the engine's types. Commands, environment values, headers and the
+//! Reduces a Kubernetes Pod or Event to the engine's types. Commands, environment values, headers and the
 //! workload's own messages stop here.
 
 mod container;
+mod event;
 mod spec;
 mod status;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
+pub use self::event::warning;
 use crate::lifecycle::fact::{MESSAGE_LIMIT, PodStatus};
 use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::time::Time;
@@ -22,7 +24,12 @@ pub const CONFIG_SEEN: &str = "kubernetes.io/config.seen";
 /// The UID that the node knows the pod by, what it asks for, and how it stands.
 pub fn pod(pod: &Pod) -> (String, PodSpec, PodStatus) {
     let uid = annotation(pod, MIRROR).or(pod.metadata.uid.as_deref()).unwrap_or_default();
-    (uid.to_owned(), spec::spec(pod), status::status(pod))
+    (uid.to_owned(), spec::spec(pod), status::status(pod, false))
+}
+
+/// How it stands, with the messages that may quote its command or a hook's output.
+pub fn status_with_output(pod: &Pod) -> PodStatus {
+    status::status(pod, true)
 }
 
 /// At most [`MESSAGE_LIMIT`] bytes of a message.

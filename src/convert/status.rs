@@ -18,7 +18,7 @@ const SAFE_TO_QUOTE: [&str; 9] = [
     "SignatureValidationFailed",
 ];
 
-pub fn status(pod: &api::Pod) -> PodStatus {
+pub fn status(pod: &api::Pod, keep_workload_output: bool) -> PodStatus {
     let deleting = pod.metadata.deletion_timestamp.is_some();
     let Some(status) = &pod.status else { return PodStatus { deleting, ..PodStatus::default() } };
     let condition = |kind: &str| {
@@ -27,8 +27,10 @@ pub fn status(pod: &api::Pod) -> PodStatus {
     };
     let holds = |kind: &str| condition(kind).is_some_and(|condition| condition.holds);
     let gates = pod.spec.iter().flat_map(|spec| each(&spec.readiness_gates)).map(|gate| &gate.condition_type);
-    let containers: Vec<_> =
-        each(&status.init_container_statuses).chain(each(&status.container_statuses)).map(container).collect();
+    let containers: Vec<_> = each(&status.init_container_statuses)
+        .chain(each(&status.container_statuses))
+        .map(|status| container(status, keep_workload_output))
+        .collect();
     let mut waits = containers.iter().filter_map(|container| container.waiting.as_ref());
     PodStatus {
         phase: match status.phase.as_deref() {
@@ -50,7 +52,7 @@ pub fn status(pod: &api::Pod) -> PodStatus {
     }
 }
 
-fn container(status: &api::ContainerStatus) -> ContainerStatus {
+fn container(status: &api::ContainerStatus, keep_workload_output: bool) -> ContainerStatus {
     let state = status.state.as_ref();
     let running = state.and_then(|state| state.running.as_ref()).map(|running| Run {
         id: runtime_id(&status.container_id),
@@ -62,15 +64,16 @@ fn container(status: &api::ContainerStatus) -> ContainerStatus {
         started: status.started.unwrap_or_default(),
         ready: status.ready,
         restarts: status.restart_count.try_into().unwrap_or(0),
-        waiting: state.and_then(|state| state.waiting.as_ref()).map(waiting),
+        waiting: state.and_then(|state| state.waiting.as_ref()).map(|state| waiting(state, keep_workload_output)),
         current: running.or_else(|| state.and_then(ended)),
         previous: status.last_state.as_ref().and_then(ended),
     }
 }
 
-fn waiting(waiting: &api::ContainerStateWaiting) -> Waiting {
+fn waiting(waiting: &api::ContainerStateWaiting, keep_workload_output: bool) -> Waiting {
     let reason = text(&waiting.reason);
-    let message = if SAFE_TO_QUOTE.contains(&reason.as_str()) { text(&waiting.message) } else { String::new() };
+    let quotable = keep_workload_output || SAFE_TO_QUOTE.contains(&reason.as_str());
+    let message = if quotable { text(&waiting.message) } else { String::new() };
     Waiting { reason, message }
 }
 

@@ -93,6 +93,26 @@ fn the_workloads_own_text_is_dropped() {
 }
 
 #[test]
+fn an_event_quotes_the_workload_only_on_request() {
+    let message = |reason: &str, message: &str, keep| {
+        let event = json!({"metadata": {"name": "e"}, "involvedObject": {}, "reason": reason,
+            "message": format!("(combined from similar events): {message}"), "lastTimestamp": "2026-12-25T12:00:00Z"});
+        warning(&serde_json::from_value(event).unwrap(), keep).unwrap().1.message
+    };
+    for (reason, text, kept) in [
+        ("Unhealthy", "Startup probe failed: SECRET", "Startup probe failed"),
+        ("Unhealthy", "Startup probe errored: SECRET", ""),
+        ("FailedPostStartHook", "Exec lifecycle hook ([SECRET]) failed", ""),
+        ("Failed", "Error: failed to create containerd task: exec: SECRET", ""),
+        ("Failed", "Error: secret \"db\" not found", "Error: secret \"db\" not found"),
+        ("FailedMount", "timed out", "timed out"),
+    ] {
+        assert_eq!([message(reason, text, false), message(reason, text, true)], [kept, text]);
+    }
+    assert_eq!(message("SomeOperatorsReason", "SECRET", true), "");
+}
+
+#[test]
 fn a_long_message_is_cut_between_characters() {
     assert_eq!(cut(&"€".repeat(200)), "€".repeat(170));
 }

@@ -1,10 +1,13 @@
 //! The sources: they watch a node, change nothing, and send what they see as facts.
 
+mod cluster;
 mod containerd;
 mod cri;
+mod events;
 mod files;
 mod options;
 mod pods;
+mod ports;
 mod runtime;
 mod supervisor;
 mod volume_path;
@@ -28,10 +31,16 @@ pub fn spawn(options: Options, facts: mpsc::Sender<Fact>, wants: watch::Receiver
     let (ask, questions) = mpsc::channel(QUESTION_LIMIT);
 
     if options.sources.contains(&SourceName::Pods) {
-        supervise(pods::Pods::new(options.node_name(), options.kubeconfig.clone()), outlet(Source::Pods));
+        supervise(pods::Pods::new(&options), outlet(Source::Pods));
     }
     if options.sources.contains(&SourceName::Files) {
-        supervise(files::Files::new(options.roots.clone()), outlet(Source::Files));
+        supervise(files::Files::new(options.roots.clone(), wants.clone()), outlet(Source::Files));
+    }
+    if options.sources.contains(&SourceName::Events) {
+        supervise(events::Events::new(&options, wants.clone()), outlet(Source::Events));
+    }
+    if options.sources.contains(&SourceName::Ports) {
+        supervise(ports::Ports::new(options.proc_root.clone(), wants.clone()), outlet(Source::Ports));
     }
     if options.sources.contains(&SourceName::Cri) {
         supervise(cri::Cri::new(socket.clone(), wants.clone(), events.state(), questions), outlet(Source::Cri));

@@ -7,14 +7,19 @@ use std::path::PathBuf;
 #[command(next_help_heading = "Sources")]
 pub struct Options {
     /// The sources to run
-    #[arg(long, env = "PODSPAN_SOURCES", value_delimiter = ',', default_value = "pods,cri,containerd,files")]
+    #[arg(
+        long,
+        env = "PODSPAN_SOURCES",
+        value_delimiter = ',',
+        default_value = "pods,cri,containerd,files,events,ports"
+    )]
     pub(super) sources: Vec<SourceName>,
 
     /// This node's name in Kubernetes [default: $NODE_NAME, or else the hostname]
     #[arg(long, env = "PODSPAN_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
 
-    /// Credentials for the pod watch [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    /// Credentials for the API server [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, env = "PODSPAN_KUBECONFIG", value_name = "FILE")]
     pub(super) kubeconfig: Option<PathBuf>,
 
@@ -24,6 +29,19 @@ pub struct Options {
 
     #[command(flatten)]
     pub(super) roots: Roots,
+
+    /// The host's /proc, where a pod's listening ports are read
+    #[arg(long, env = "PODSPAN_PROC_ROOT", value_name = "DIR", default_value = "/proc")]
+    pub(super) proc_root: PathBuf,
+
+    /// The most requests for troubled pods' Events in a minute, after a burst of 10
+    #[arg(long, env = "PODSPAN_EVENTS_PER_MINUTE", value_name = "N", default_value_t = 12)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=600))]
+    pub(super) events_per_minute: u32,
+
+    /// Keep the output of failed probes and hooks, and start errors, which may hold secrets
+    #[arg(long, env = "PODSPAN_KEEP_WORKLOAD_OUTPUT")]
+    pub(super) keep_workload_output: bool,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -55,6 +73,10 @@ pub enum SourceName {
     Containerd,
     /// The node's directories and mount table
     Files,
+    /// The Warning Events of pods that stall or fail, from the API server
+    Events,
+    /// When a probed port opens, from /proc
+    Ports,
 }
 
 impl Options {

@@ -10,13 +10,14 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{NamespaceResourceScope, ObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Config, Resource};
+use kube::{Api, Resource};
 use tracing::{Instrument, Span};
 
+use super::cluster;
+use super::options::Options;
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::{PodStatus, What};
 use crate::lifecycle::spec::PodSpec;
@@ -32,19 +33,9 @@ pub struct Pods {
 }
 
 impl Pods {
-    pub fn new(node: String, kubeconfig: Option<PathBuf>) -> Self {
-        Self { node, kubeconfig, known: Known::default() }
-    }
-
-    async fn credentials(&self) -> Result<Config, Failure> {
-        let Some(path) = &self.kubeconfig else {
-            let advice =
-                "no Kubernetes credentials: run in a pod with a service account, or set --kubeconfig or KUBECONFIG";
-            return Config::infer().await.map_err(|error| Failure::new(advice, error));
-        };
-        let unusable = |error| Failure::new(format!("cannot use {}: correct --kubeconfig", path.display()), error);
-        let file = Kubeconfig::read_from(path).map_err(unusable)?;
-        Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.map_err(unusable)
+    pub fn new(options: &Options) -> Self {
+        let known = Known { keep_workload_output: options.keep_workload_output, ..Known::default() };
+        Self { node: options.node_name(), kubeconfig: options.kubeconfig.clone(), known }
     }
 }
 
@@ -52,10 +43,7 @@ impl Observer for Pods {
     const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
     async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
-        let config = self.credentials().await?;
-        let server = config.cluster_url.to_string();
-        let client = Client::try_from(config)
-            .map_err(|error| Failure::new(format!("the credentials for {server} are unusable: replace them"), error))?;
+        let (client, server) = cluster::client(cluster::credentials(self.kubeconfig.as_deref()).await?)?;
         let selection = watcher::Config::default().fields(&format!("spec.nodeName={}", self.node)).any_semantic();
         let mut events = pin!(watcher::watcher(Api::<ReducedPod>::all(client), selection).default_backoff());
         let mut listing = None;
@@ -117,6 +105,7 @@ struct Known {
     pods: HashMap<String, (Arc<PodSpec>, PodStatus)>,
     /// Those that the list under way has not yet shown.
     unlisted: HashSet<String>,
+    keep_workload_output: bool,
 }
 
 impl Known {
@@ -137,7 +126,8 @@ impl Known {
         }
     }
 
-    fn update(&mut self, ReducedPod { uid, spec, status, .. }: ReducedPod) -> Vec<(String, What)> {
+    fn update(&mut self, ReducedPod { uid, spec, status, status_with_output, .. }: ReducedPod) -> Vec<(String, What)> {
+        let status = if self.keep_workload_output { status_with_output } else { status };
         self.unlisted.remove(&uid);
         let (old_spec, old_status) = self.pods.remove(&uid).unzip();
         let mut changes = Vec::new();
@@ -168,13 +158,16 @@ struct ReducedPod {
     uid: String,
     spec: Arc<PodSpec>,
     status: PodStatus,
+    /// Parsing cannot know whether the user has opted in, so it makes both.
+    status_with_output: PodStatus,
 }
 
 impl From<Pod> for ReducedPod {
     fn from(pod: Pod) -> Self {
         let (uid, spec, status) = convert::pod(&pod);
+        let status_with_output = convert::status_with_output(&pod);
         let metadata = ObjectMeta { resource_version: pod.metadata.resource_version, ..ObjectMeta::default() };
-        Self { metadata, uid, spec: Arc::new(spec), status }
+        Self { metadata, uid, spec: Arc::new(spec), status, status_with_output }
     }
 }
 
@@ -213,6 +206,17 @@ mod tests {
 
     fn pod(uid: &str, phase: &str) -> ReducedPod {
         serde_json::from_value(serde_json::json!({"metadata": {"uid": uid}, "status": {"phase": phase}})).unwrap()
+    }
+
+    #[test]
+    fn a_start_error_is_quoted_only_on_request() {
+        let waiting = serde_json::json!({"waiting": {"reason": "RunContainerError", "message": "CANARY"}});
+        let pod = serde_json::json!({"metadata": {}, "status": {"containerStatuses": [{"state": waiting}]}});
+        for keep_workload_output in [false, true] {
+            let mut known = Known { keep_workload_output, ..Known::default() };
+            let changes = known.changes(Event::Apply(serde_json::from_value(pod.clone()).unwrap()));
+            assert_eq!(format!("{changes:?}").contains("CANARY"), keep_workload_output);
+        }
     }
 
     #[test]

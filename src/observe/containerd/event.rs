@@ -6,9 +6,10 @@ use super::{is_runtime_id, time};
 use crate::lifecycle::time::Time;
 use crate::wire::containerd::events::{Envelope, Subject, TaskExecAdded, TaskExit, TaskStart};
 
-pub const TOPICS: [&str; 8] = [
+pub const TOPICS: [&str; 9] = [
     "/containers/create",
     "/containers/delete",
+    "/content/create",
     "/images/create",
     "/images/update",
     "/snapshot/prepare",
@@ -22,6 +23,8 @@ pub const TOPICS: [&str; 8] = [
 pub enum Event {
     /// A pull began to unpack a layer.
     Unpacking,
+    /// A blob is complete. containerd says so from 2.1 on.
+    Downloaded,
     Image(String),
     Prepared(String),
     Reached(String, Stage),
@@ -44,6 +47,7 @@ pub fn decode(envelope: &Envelope) -> Option<(Time, Event)> {
     let event = match envelope.topic.as_str() {
         "/containers/create" => Event::Reached(subject()?, Stage::Created),
         "/containers/delete" => Event::Deleted(subject()?),
+        "/content/create" => Event::Downloaded,
         "/images/create" | "/images/update" => Event::Image(subject().filter(|name| !name.starts_with("sha256:"))?),
         "/snapshot/prepare" => match subject()? {
             key if key.starts_with("extract-") => Event::Unpacking,
@@ -96,6 +100,7 @@ mod tests {
         assert_eq!(about("/images/create", "sha256:0a"), None);
         assert_eq!(about("/images/update", "app@sha256:0a"), Some(Event::Image("app@sha256:0a".into())));
         assert_eq!(about("/snapshot/prepare", "extract-1 sha256:0a"), Some(Event::Unpacking));
+        assert_eq!(about("/content/create", "sha256:0a"), Some(Event::Downloaded));
         assert_eq!(about("/snapshot/prepare", "/run/image-volumes/0a"), None);
     }
 }

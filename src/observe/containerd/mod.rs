@@ -21,7 +21,7 @@ use self::owners::{Owner, Owners};
 use super::cri::Question;
 use super::runtime::{Runtime, soon};
 use super::supervisor::{Failure, Observer, Outlet};
-use crate::lifecycle::fact::{ContainerStage, SandboxStage, What};
+use crate::lifecycle::fact::{ContainerStage, LayerStage, SandboxStage, What};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
 use crate::wire::containerd::events::SubscribeRequest;
@@ -101,7 +101,11 @@ impl Reader<'_> {
     /// A full queue of nudges already promises a list, and CRI's answers are only refinements.
     async fn handle(&mut self, at: Time, event: Event) -> Result<(), Failure> {
         match event {
-            Event::Unpacking => _ = self.list_leases.try_send(Duration::ZERO),
+            Event::Unpacking => {
+                let _ = self.list_leases.try_send(Duration::ZERO);
+                self.outlet.send(at, "", What::Layer(LayerStage::Unpacking)).await;
+            }
+            Event::Downloaded => self.outlet.send(at, "", What::Layer(LayerStage::Downloaded)).await,
             Event::Image(name) => {
                 let _ = self.list_leases.try_send(LEASE_RELEASE);
                 let _ = self.images.send((at, name)).await;

@@ -7,19 +7,25 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use sha2::{Digest, Sha256};
 
-use crate::lifecycle::fact::{Claim, What};
+use crate::lifecycle::fact::{Claim, VolumeStage, What};
 
 const SIZE_LIMIT: u64 = 4 << 20;
 
-/// The driver in a CSI volume's `vol_data.json`.
-pub fn csi_driver(path: &Path) -> io::Result<String> {
+/// What a CSI volume's `vol_data.json` says: its driver, and where it would be staged.
+pub fn csi_volume(path: &Path) -> io::Result<Vec<VolumeStage>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct VolumeData {
         driver_name: String,
+        volume_handle: Option<String>,
     }
-    Ok(read::<VolumeData>(path)?.driver_name)
+    let data: VolumeData = read(path)?;
+    let staged = data.volume_handle.map(|handle| VolumeStage::StagedAs {
+        staging: Sha256::digest(handle).iter().map(|byte| format!("{byte:02x}")).collect(),
+    });
+    Ok([VolumeStage::Described { driver: data.driver_name }].into_iter().chain(staged).collect())
 }
 
 /// The claims in the kubelet's DRA checkpoint, which is JSON in a string in JSON.

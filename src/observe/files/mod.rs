@@ -3,6 +3,7 @@
 mod dating;
 mod documents;
 mod mounts;
+mod ownership;
 mod place;
 #[cfg(test)]
 mod tests;
@@ -12,20 +13,25 @@ use std::convert::Infallible;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use inotify::Inotify;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+use tokio::sync::{Semaphore, watch};
 
 use self::mounts::Awaited;
-use self::place::Place;
+use self::ownership::{Ownership, STAT_LIMIT};
+use self::place::{CSI_DRIVERS, Place};
 use self::tree::Tree;
 use super::options::Roots;
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::Time;
+use crate::lifecycle::wants::Wants;
 
 const USUAL_KUBELET_ROOTS: [&str; 3] =
     ["/var/lib/kubelet", "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"];
@@ -42,11 +48,13 @@ struct Finding {
 
 pub struct Files {
     roots: Roots,
+    wants: watch::Receiver<Wants>,
+    stat_slots: Arc<Semaphore>,
 }
 
 impl Files {
-    pub fn new(roots: Roots) -> Self {
-        Self { roots }
+    pub fn new(roots: Roots, wants: watch::Receiver<Wants>) -> Self {
+        Self { roots, wants, stat_slots: Arc::new(Semaphore::new(STAT_LIMIT)) }
     }
 
     fn kubelet_root(&self) -> Result<PathBuf, Failure> {
@@ -72,8 +80,11 @@ impl Observer for Files {
         #[expect(deprecated, reason = "its successor is unsafe, and the hazard is absent: a File owns its descriptor")]
         let table = File::open(MOUNT_TABLE).and_then(|file| AsyncFd::with_interest(file, Interest::PRIORITY));
         let table = table.map_err(no_table)?;
+        let mut ownership = Ownership::new(kubelet_root.join("pods"));
+        let mut stats = FuturesUnordered::new();
         let roots = vec![
             (kubelet_root.join("pods"), Place::Pods),
+            (kubelet_root.join(CSI_DRIVERS), Place::CsiDrivers),
             (kubelet_root, Place::Kubelet),
             (self.roots.netns_root.clone(), Place::Namespaces),
             (self.roots.cni_results_root.clone(), Place::CniResults),
@@ -89,8 +100,10 @@ impl Observer for Files {
             failures.iter().for_each(|failure| outlet.report(failure));
             let table_now = || File::open(MOUNT_TABLE).map(io::BufReader::new);
             awaited.settle(&mut findings, std::mem::take(&mut table_changed), table_now).map_err(no_table)?;
-            for Finding { at, pod, what } in findings {
-                outlet.send(at, &pod, what).await;
+            for finding in findings {
+                let roots = ownership.roots(&finding, &self.wants.borrow().owned);
+                stats.extend(roots.into_iter().map(|root| root.read(self.stat_slots.clone())));
+                outlet.send(finding.at, &finding.pod, finding.what).await;
             }
             tokio::select! {
                 // After a stall, directories come first: they have times, and set a limit to a mount's.
@@ -98,6 +111,11 @@ impl Observer for Files {
                 batch = events.next() => {
                     for event in batch.ok_or_else(|| no_inotify(io::ErrorKind::UnexpectedEof.into()))? {
                         tree.handle(&event.map_err(no_inotify)?);
+                    }
+                }
+                Some(stat) = stats.next() => {
+                    if let Some(Finding { at, pod, what }) = stat {
+                        outlet.send(at, &pod, what).await;
                     }
                 }
                 changed = table.ready(Interest::PRIORITY), if !awaited.is_empty() => {

@@ -6,7 +6,10 @@ use std::path::Path;
 use super::dating::{born, changed};
 use super::{Finding, documents};
 use crate::lifecycle::fact::{VolumeStage, What};
+use crate::lifecycle::time::{Micros, Time};
 use crate::observe::volume_path::{is_built_in, plugin_name};
+
+pub const CSI_DRIVERS: &str = "plugins/kubernetes.io/csi";
 
 /// A watched directory. None is a volume or lies inside one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +35,10 @@ pub enum Place {
     Markers,
     /// `pods/UID/plugins/kubernetes.io~empty-dir/[wrapped_]NAME`
     Marker(String),
+    /// `plugins/kubernetes.io/csi`
+    CsiDrivers,
+    /// `plugins/kubernetes.io/csi/DRIVER`, which holds a directory for each staged volume.
+    CsiDriver,
     Logs,
     /// `NAMESPACE_NAME_UID` under the log root.
     PodLogs,
@@ -71,6 +78,7 @@ impl Place {
             (Self::Devices, _) => Self::DevicesOf(plugin_name(name).to_owned()),
             (Self::Plugins, "kubernetes.io~empty-dir") => Self::Markers,
             (Self::Markers, _) => Self::Marker(name.strip_prefix("wrapped_").unwrap_or(name).to_owned()),
+            (Self::CsiDrivers, _) if name != "volumeDevices" => Self::CsiDriver,
             (Self::Logs, _) if self.pod_in(name).is_some() => Self::PodLogs,
             _ => return None,
         })
@@ -87,13 +95,16 @@ impl Place {
             // Remote storage is mounted on this very entry, where even a stat can hang.
             (Self::VolumesOf(plugin), _) => return Ok(vec![found(changed(directory), begun(plugin))]),
             (Self::CsiVolume(name), "vol_data.json") => {
-                volume(name, VolumeStage::Described { driver: documents::csi_driver(path)? })
+                let (at, stages) = (born(path), documents::csi_volume(path)?);
+                return Ok(stages.into_iter().map(|stage| found(at, volume(name, stage))).collect());
             }
             (Self::DevicesOf(plugin), _) => {
                 let linked = born(path);
-                return Ok(vec![found(linked, begun(plugin)), found(linked, volume(name, VolumeStage::Mounted))]);
+                let began = mapping_began(directory, name).map_or(linked, |began| began.min(linked));
+                return Ok(vec![found(began, begun(plugin)), found(linked, volume(name, VolumeStage::Mounted))]);
             }
             (Self::Marker(name), "ready") => volume(name, VolumeStage::Mounted),
+            (Self::CsiDriver, _) => What::StagingBegun { staging: name.to_owned() },
             (Self::Logs, _) if !pod.is_empty() => What::SandboxRequested,
             (Self::PodLogs, _) => What::ContainerRequested { name: name.to_owned() },
             (Self::Namespaces, _) => What::NamespaceMade { netns: name.to_owned() },
@@ -114,6 +125,14 @@ impl Place {
         };
         Some(Finding { at: changed(directory), pod: pod.to_owned(), what })
     }
+}
+
+/// A CSI block volume has a directory of its own from before it is staged, but only its link in
+/// `devices` names the pod. A directory much older than the pod's was made for another pod.
+fn mapping_began(devices: &Path, name: &str) -> Option<Time> {
+    let (pod, kubelet) = (devices.ancestors().nth(2)?, devices.ancestors().nth(4)?);
+    let made = born(&kubelet.join(CSI_DRIVERS).join("volumeDevices").join(name));
+    (made >= born(pod) - Micros::seconds(1)).then_some(made)
 }
 
 pub fn volume(directory: &str, stage: VolumeStage) -> What {

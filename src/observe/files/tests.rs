@@ -21,6 +21,7 @@ impl Node {
         fs::create_dir_all(root.path().join("kubelet/pods")).unwrap();
         let roots = [
             ("kubelet/pods", Place::Pods),
+            ("kubelet/plugins/kubernetes.io/csi", Place::CsiDrivers),
             ("kubelet", Place::Kubelet),
             ("run/netns", Place::Namespaces),
             ("cni/results", Place::CniResults),
@@ -96,6 +97,52 @@ fn a_block_volume_is_mounted_when_it_is_linked() {
     node.make("kubelet/pods/u/volumeDevices/kubernetes.io~csi");
     std::os::unix::fs::symlink("absent", node.path("kubelet/pods/u/volumeDevices/kubernetes.io~csi/pv")).unwrap();
     assert_eq!(node.news("u"), [What::PodDirectory, begun("pv", "csi"), volume("pv", VolumeStage::Mounted)]);
+}
+
+#[test]
+fn a_block_volume_began_with_its_own_directory() {
+    let mut node = Node::new();
+    node.make("kubelet/pods/u/volumeDevices/kubernetes.io~csi");
+    node.make("kubelet/plugins/kubernetes.io/csi/volumeDevices/pv");
+    assert_eq!(node.news("u"), [What::PodDirectory]);
+    std::thread::sleep(Duration::from_millis(20));
+    std::os::unix::fs::symlink("absent", node.path("kubelet/pods/u/volumeDevices/kubernetes.io~csi/pv")).unwrap();
+    let findings = node.catch_up().0;
+    assert!(findings[0].what == begun("pv", "csi") && findings[0].at < findings[1].at, "{findings:?}");
+}
+
+#[test]
+fn a_volume_and_its_staging_share_a_name() {
+    let staging = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    let mut node = Node::new();
+    node.make(&format!("kubelet/plugins/kubernetes.io/csi/ebs/{staging}/globalmount"));
+    assert_eq!(node.news(""), [What::StagingBegun { staging: staging.into() }]);
+    let data = json!({"driverName": "ebs", "volumeHandle": "abc"});
+    node.write("kubelet/pods/u/volumes/kubernetes.io~csi/pv/vol_data.json", data);
+    assert_eq!(node.news("u").pop(), Some(volume("pv", VolumeStage::StagedAs { staging: staging.into() })));
+}
+
+#[tokio::test]
+async fn an_owned_root_is_read_once_in_time_and_only_with_a_free_slot() {
+    let node = Node::new();
+    node.make("kubelet/pods/u/volumes/kubernetes.io~csi/pv/mount");
+    let mut ownership = Ownership::new(node.path("kubelet/pods"));
+    let owned = ["u".to_owned()].into();
+    let sandbox = |at| Finding { at, pod: "u".into(), what: What::SandboxRequested };
+    assert!(ownership.roots(&sandbox(clock::now()), &[].into()).is_empty());
+    assert!(ownership.roots(&sandbox(Time(1)), &owned).is_empty());
+
+    let root = ownership.roots(&sandbox(clock::now()), &owned).remove(0);
+    let found = root.read(Arc::new(Semaphore::new(1))).await.unwrap();
+    let made = node.path("kubelet/pods/u/volumes/kubernetes.io~csi/pv/mount").metadata().unwrap().modified().unwrap();
+    let at = jiff::Timestamp::try_from(made).unwrap().into();
+    assert_eq!(found, Finding { at, pod: "u".into(), what: volume("pv", VolumeStage::RootChanged) });
+
+    let claim = Claim { name: "gpu".into(), pods: vec!["u".into()], drivers: Vec::new() };
+    let claims = Finding { at: clock::now(), pod: String::new(), what: What::Claims(vec![claim]) };
+    let root = ownership.roots(&claims, &owned).remove(0);
+    assert!(ownership.roots(&claims, &owned).is_empty() && ownership.roots(&sandbox(clock::now()), &owned).is_empty());
+    assert_eq!(root.read(Arc::new(Semaphore::new(0))).await, None);
 }
 
 #[test]

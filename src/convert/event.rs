@@ -1,0 +1,76 @@
+//! A Warning Event. Its message is kept only where it is known not to be the workload's.
+
+use k8s_openapi::api::core::v1::Event;
+
+use super::{cut, time};
+use crate::lifecycle::fact::Warning;
+use crate::lifecycle::time::Time;
+
+const COMBINED: &str = "(combined from similar events): ";
+
+/// The reasons whose messages are written by the kubelet, the runtime or a plugin.
+const SAFE_REASONS: [&str; 13] = [
+    "BackOff",
+    "ErrImageNeverPull",
+    "FailedAttachVolume",
+    "FailedCreatePodContainer",
+    "FailedCreatePodSandBox",
+    "FailedMapVolume",
+    "FailedMount",
+    "FailedPrepareDynamicResources",
+    "FailedToRetrieveImagePullSecret",
+    "FileSystemResizeFailed",
+    "InspectFailed",
+    "NetworkNotReady",
+    "VolumePermissionChangeInProgress",
+];
+
+/// `Failed` is also the reason of a start error, which quotes the command. These are pull and configuration errors.
+const SAFE_FAILURES: [&str; 11] = [
+    "Failed to pull image ",
+    "Error: ErrImage",
+    "Error: ImageInspectError",
+    "Error: ImagePullBackOff",
+    "Error: InvalidImageName",
+    "Error: configmap ",
+    "Error: container has runAsNonRoot ",
+    "Error: container's runAsUser ",
+    "Error: couldn't find key ",
+    "Error: failed to sync ",
+    "Error: secret ",
+];
+
+const PROBE_VERDICTS: [&str; 3] = ["Liveness probe failed", "Readiness probe failed", "Startup probe failed"];
+
+/// The Event and its latest occurrence; nothing if it is undated, or from before the pod had a node.
+pub fn warning(event: &Event, keep_workload_output: bool) -> Option<(Time, Warning)> {
+    let reason = event.reason.as_deref().filter(|reason| *reason != "FailedScheduling")?;
+    let series = event.series.as_ref();
+    let precise = series.and_then(|series| series.last_observed_time.as_ref()).or(event.event_time.as_ref());
+    let at = time(&event.last_timestamp).or(precise.map(|time| time.0.into()))?;
+    let message = event.message.as_deref().unwrap_or_default();
+    let message = message.strip_prefix(COMBINED).unwrap_or(message);
+    let warning = Warning {
+        id: cut(event.metadata.name.as_deref()?),
+        reason: cut(reason),
+        container: cut(event.involved_object.field_path.as_deref().and_then(container).unwrap_or_default()),
+        message: cut(quotable(reason, message, keep_workload_output)),
+        count: event.count.or(series.and_then(|series| series.count)).unwrap_or(1).max(1).cast_unsigned(),
+    };
+    Some((at, warning))
+}
+
+/// The name in `spec.containers{name}`.
+fn container(field_path: &str) -> Option<&str> {
+    field_path.split_once('{')?.1.strip_suffix('}')
+}
+
+fn quotable<'a>(reason: &str, message: &'a str, keep_workload_output: bool) -> &'a str {
+    match reason {
+        "Failed" | "FailedPostStartHook" | "Unhealthy" if keep_workload_output => message,
+        "Failed" if SAFE_FAILURES.iter().any(|start| message.starts_with(start)) => message,
+        "Unhealthy" => PROBE_VERDICTS.into_iter().find(|verdict| message.starts_with(verdict)).unwrap_or_default(),
+        _ if SAFE_REASONS.contains(&reason) => message,
+        _ => "",
+    }
+}

@@ -1,0 +1,142 @@
+//! The Warning Events of troubled pods. No selector picks one node's Events, so they are listed
+//! pod by pod and never watched. A healthy node makes no request.
+
+mod schedule;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Event;
+use kube::api::ListParams;
+use kube::{Api, Client};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use self::schedule::{Read, Schedule};
+use super::cluster;
+use super::options::Options;
+use super::supervisor::{Failure, Observer, Outlet};
+use crate::convert;
+use crate::lifecycle::fact::{Warning, What};
+use crate::lifecycle::time::Time;
+use crate::lifecycle::wants::Wants;
+
+const EVENT_LIMIT: u32 = 100;
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Events {
+    kubeconfig: Option<PathBuf>,
+    keep_workload_output: bool,
+    wants: watch::Receiver<Wants>,
+    schedule: Schedule,
+    /// Each starting pod's latest list.
+    reported: HashMap<String, Vec<(Time, Warning)>>,
+    /// After a refusal, only a successful read shows that the source works.
+    refused: bool,
+}
+
+enum Error {
+    Refused(Failure),
+    Passing(Failure),
+}
+
+impl Events {
+    pub fn new(options: &Options, wants: watch::Receiver<Wants>) -> Self {
+        Self {
+            kubeconfig: options.kubeconfig.clone(),
+            keep_workload_output: options.keep_workload_output,
+            wants,
+            schedule: Schedule::new(options.events_per_minute, Instant::now()),
+            reported: HashMap::new(),
+            refused: false,
+        }
+    }
+
+    async fn next_read(&mut self) -> Read {
+        loop {
+            {
+                let wants = self.wants.borrow_and_update();
+                self.schedule.follow(&wants, Instant::now());
+                self.reported.retain(|pod, _| wants.starting.contains(pod));
+            }
+            let next = self.schedule.next();
+            let due = async {
+                let read = next?;
+                sleep_until(read.at).await;
+                Some(read)
+            };
+            tokio::select! {
+                biased;
+                Ok(()) = self.wants.changed() => {}
+                Some(read) = due => return read,
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    async fn report(&mut self, pod: String, events: &[Event], outlet: &Outlet) {
+        let warnings: Vec<_> = events.iter().filter_map(|it| convert::warning(it, self.keep_workload_output)).collect();
+        let before = self.reported.remove(&pod).unwrap_or_default();
+        for (at, warning) in warnings.iter().filter(|warning| !before.contains(warning)) {
+            outlet.send(*at, &pod, What::Warning(warning.clone())).await;
+        }
+        self.reported.insert(pod, warnings);
+    }
+}
+
+impl Observer for Events {
+    const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+    async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
+        let mut config = cluster::credentials(self.kubeconfig.as_deref()).await?;
+        // The client's own retries would slip past the ration.
+        config.default_retry = false;
+        let (client, server) = cluster::client(config)?;
+        if !self.refused {
+            outlet.up().await;
+        }
+        loop {
+            let read = self.next_read().await;
+            let outcome = list(client.clone(), &server, &read).await;
+            self.schedule.record(&read.pod, outcome.is_ok(), Instant::now());
+            match outcome {
+                Ok(events) => {
+                    self.refused = false;
+                    outlet.up().await;
+                    self.report(read.pod, &events, outlet).await;
+                }
+                Err(Error::Passing(failure)) => outlet.report(&failure),
+                Err(Error::Refused(failure)) => {
+                    self.refused = true;
+                    return Err(failure);
+                }
+            }
+        }
+    }
+}
+
+#[tracing::instrument(name = "list events", level = "debug", skip_all, fields(pod = read.pod))]
+async fn list(client: Client, server: &str, read: &Read) -> Result<Vec<Event>, Error> {
+    let selector = format!("involvedObject.uid={},type=Warning", read.pod);
+    let selection = ListParams::default().fields(&selector).limit(EVENT_LIMIT);
+    let unreachable = || format!("cannot list Events at {server}: check that the API server is up and reachable");
+    let status = match timeout(TIMEOUT, Api::<Event>::namespaced(client, &read.namespace).list(&selection)).await {
+        Ok(Ok(list)) => return Ok(list.items),
+        Ok(Err(kube::Error::Api(status))) => status,
+        Ok(Err(error)) => return Err(Error::Passing(Failure::new(unreachable(), error))),
+        Err(elapsed) => return Err(Error::Passing(Failure::new(unreachable(), elapsed))),
+    };
+    let failure = |advice| Failure::Broken { advice, cause: convert::cut(&status.message) };
+    Err(match status.code {
+        401 => Error::Refused(failure(format!("{server} rejects the credentials: renew the token or certificate"))),
+        403 => Error::Refused(failure(format!(
+            "{server} denies reading Events: grant `list` on `events` in a ClusterRole, or take `events` out of --sources"
+        ))),
+        429 => Error::Passing(failure(format!("{server} is shedding load: if it lasts, lower --events-per-minute"))),
+        _ => Error::Passing(failure(unreachable())),
+    })
+}
