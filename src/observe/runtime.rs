@@ -29,6 +29,7 @@ const USUAL_SOCKETS: [&str; 6] = [
     "/run/containerd/containerd.sock",
 ];
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const PID_PATIENCE: Duration = Duration::from_millis(250);
 /// The kubelet's own limit on a reply.
 const REPLY_LIMIT: usize = 16 << 20;
 
@@ -86,6 +87,19 @@ impl Runtime {
     pub async fn sandbox(&self, id: &str) -> Result<Option<cri::PodSandbox>, Failure> {
         let filter = PodSandboxFilter { id: id.to_owned(), ..PodSandboxFilter::default() };
         Ok(self.list_sandboxes(filter).await?.pop())
+    }
+
+    /// The sandbox's process, if the runtime names one promptly: the call may wait for a shim.
+    pub async fn sandbox_pid(&self, id: &str) -> Option<u32> {
+        #[derive(serde::Deserialize)]
+        struct Info {
+            pid: u32,
+        }
+        let request = cri::PodSandboxStatusRequest { pod_sandbox_id: id.to_owned(), verbose: true };
+        let mut client = self.client();
+        let call = bounded("PodSandboxStatus", client.pod_sandbox_status(request));
+        let reply = tokio::time::timeout(PID_PATIENCE, call).await.ok()?.ok()?;
+        Some(serde_json::from_str::<Info>(reply.info.get("info")?).ok()?.pid).filter(|pid| *pid != 0)
     }
 
     /// Those of one pod, or all.

@@ -49,7 +49,10 @@ impl Survey {
             let sandboxes: Vec<_> = sandboxes.iter().filter(|sandbox| pod_of(sandbox) == pod).collect();
             let containers: Vec<_> = containers.iter().filter(|it| it.labels.get(POD_UID_LABEL) == Some(pod)).collect();
             let reported = self.pods.entry(pod.clone()).or_default();
-            for (at, pod, what) in reported.sandbox_news(&sandboxes, &containers, answered) {
+            for (at, pod, mut what) in reported.sandbox_news(&sandboxes, &containers, answered) {
+                if let What::Sandbox { id, stage: SandboxStage::Running { pid, .. } } = &mut what {
+                    *pid = runtime.sandbox_pid(id).await;
+                }
                 outlet.send(at, &pod, what).await;
             }
             reported.last_look = asked;
