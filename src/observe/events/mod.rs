@@ -92,10 +92,12 @@ impl Observer for Events {
     const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
     async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
-        let mut config = cluster::credentials(self.kubeconfig.as_deref()).await?;
+        // The pod watch has the same trouble with the same credentials, and gives the cure.
+        let unusable = |_| Failure::Absent("Events are not read until the pod watch has credentials".into());
+        let mut config = cluster::credentials(self.kubeconfig.as_deref()).await.map_err(unusable)?;
         // The client's own retries would slip past the ration.
         config.default_retry = false;
-        let (client, server) = cluster::client(config)?;
+        let (client, server) = cluster::client(config).map_err(unusable)?;
         if !self.refused {
             outlet.up().await;
         }
