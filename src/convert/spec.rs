@@ -73,6 +73,11 @@ fn volume(pod_name: &str, volume: &api::Volume) -> Volume {
         kind: kind.map_or("emptyDir", String::as_str).to_owned(),
         driver: volume.csi.as_ref().map(|csi| csi.driver.clone()),
         claim: volume.persistent_volume_claim.as_ref().map(|claim| claim.claim_name.clone()).or(generated_claim),
+        token: volume
+            .projected
+            .iter()
+            .flat_map(|projected| each(&projected.sources))
+            .any(|source| source.service_account_token.is_some()),
         image: volume.image.as_ref().and_then(|image| image.reference.clone()),
     }
 }

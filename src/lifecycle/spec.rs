@@ -85,6 +85,9 @@ pub struct Volume {
     /// The PersistentVolumeClaim, a generic ephemeral volume's included.
     #[serde(skip_serializing_if = "is_default")]
     pub claim: Option<String>,
+    /// It holds a service account token, which has to be requested.
+    #[serde(skip_serializing_if = "is_default")]
+    pub token: bool,
     /// An image volume's reference.
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<String>,

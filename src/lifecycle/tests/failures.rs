@@ -100,6 +100,22 @@ fn a_pull_waits_behind_another_and_names_it() {
 }
 
 #[test]
+fn the_queue_after_a_sidecars_probe_begins_as_the_probe_passes() {
+    let mut story = Story::new(&format!(
+        "containers: [{{name: proxy, role: sidecar, startup_probe: {{handler: exec, {PROBE}}}}}, {{name: app}}]"
+    ));
+    story
+        .pull("model", 500, 5000)
+        .sandbox("s", 120, 300)
+        .launch("proxy-0", 305)
+        .exec("proxy-0", 2000, 2030, 0)
+        .started("proxy-0", 2050);
+    let startups = story.pull("app", 5003, 5400).launch("app-0", 5405).ready(6000).startups();
+    let queue = startups[0].steps.iter().find(|step| step.kind == "wait.pull_queue").unwrap();
+    assert_eq!((queue.start, queue.end), (at(2030), Some(at(5003))));
+}
+
+#[test]
 fn parallel_pulls_do_not_queue() {
     let mut story = Story::new("containers: [{name: app}]");
     story.pull("model", -1000, 5000).sandbox("s", 120, 300).pull("app", 302, 5100).launch("app-0", 5105);
@@ -192,7 +208,7 @@ fn ten_thousand_failures_make_a_bounded_trace_that_counts_them_all() {
     let startups = story.startups();
     let failures = startups[0].steps.iter().filter(|step| step.failure.is_some());
     assert_eq!(failures.clone().map(|step| step.count).sum::<u32>(), 10_000);
-    assert_eq!(failures.last().unwrap().attempt, 10_000);
+    assert_eq!(failures.clone().next_back().unwrap().attempt, 10_000);
     assert!(startups[0].steps.len() < 60, "{}", story.told());
 }
 

@@ -37,6 +37,8 @@ pub enum Handover {
     Relist {
         noticed: Option<Moment>,
     },
+    /// A sync is asked for at once, but waits for a relist if the last one was recent.
+    NextSync,
     /// It has to notice an exit, and may then wait before the restart.
     Restart {
         noticed: Option<Moment>,
@@ -252,6 +254,7 @@ impl Lane {
                 self.relist_then(Some(noticed), kind::TEARDOWN, "", until);
             }
             Handover::Backoff { subject } => self.wait(kind::WAIT_BACKOFF, &subject, until),
+            Handover::NextSync => self.wait(kind::WAIT_RELIST, "", until),
             Handover::StatusUpdate => self.wait(kind::WAIT_STATUS_UPDATE, "", until),
         }
     }

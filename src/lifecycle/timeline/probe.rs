@@ -62,7 +62,7 @@ pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
             let since = [Some(from), opened.copied(), last_failure].into_iter().flatten().max().unwrap_or(from);
             let wait = step.part(kind::WAIT_PROBE, Moment { at: since.at.min(passed.at), ..since }, Some(passed));
             wait.set_known("podspan.probe.port_opened", opened.map(|opened| opened.at.to_string()));
-            lane.handover = if startup { Handover::Relist { noticed: None } } else { Handover::StatusUpdate };
+            lane.handover = if startup { Handover::NextSync } else { Handover::StatusUpdate };
             Flow::Passed
         }
         (None, Some(exit)) => {

@@ -127,6 +127,7 @@ pub fn draw_unfinished(lane: &mut Lane, scene: &Scene<'_>, request: &Request<'_>
 fn entered(lane: &Lane) -> Option<Moment> {
     match &lane.handover {
         Handover::AtOnce | Handover::Unobserved => Some(lane.cursor),
+        Handover::NextSync => Some(lane.cursor.with_slack(SECOND)),
         Handover::Relist { noticed } | Handover::Restart { noticed, .. } => *noticed,
         _ => None,
     }

@@ -134,8 +134,8 @@ fn attempt_step<'a>(lane: &'a mut Lane, volume: &Volume, begun: Moment, end: Opt
 /// Adds the attempts that failed before they made a directory, if there were any by `until`.
 fn failed_before_directory(lane: &mut Lane, volume: &Volume, warned: Option<Warned<'_>>, until: Time) -> bool {
     let late = until.since(lane.cursor.at) > LATE;
-    // These are read from a cache that answers at once or fails, so lateness alone shows a failure.
-    let cached = ["configMap", "secret"].contains(&&*volume.kind) && lane.handover == Handover::AtOnce;
+    // All but tokens are read from a cache that answers at once or fails, so lateness alone shows a failure.
+    let cached = fetches_first(volume) && !volume.token && lane.handover == Handover::AtOnce;
     let failed = late && (warned.is_some() || cached);
     if failed {
         let Warned { count, message } = warned.unwrap_or_default();
