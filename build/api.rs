@@ -2,14 +2,25 @@
 
 use std::path::PathBuf;
 
-const TIMESTAMPS: [&str; 5] =
-    ["Startup.start", "Startup.end", "Startup.ready_to_start_containers", "Step.start", "Step.end"];
-const OTHER_OPTIONALS: [&str; 3] = ["Startup.pod", "Startup.sli_seconds", "Startup.current_step"];
+const TIMESTAMPS: [&str; 7] = [
+    "Startup.start",
+    "Startup.end",
+    "Startup.ready_to_start_containers",
+    "Step.start",
+    "Step.end",
+    "ReportStepRequest.start",
+    "ReportStepRequest.end",
+];
+const OTHER_OPTIONALS: [&str; 4] =
+    ["Startup.clock_skew_seconds", "Startup.pod", "Startup.sli_seconds", "Startup.current_step"];
 
 pub fn compile() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto/podspan");
     let mut compiler = protox::Compiler::new(["proto"])?;
-    compiler.include_imports(true).include_source_info(true).open_file("podspan/v1/startups.proto")?;
+    compiler
+        .include_imports(true)
+        .include_source_info(true)
+        .open_files(["podspan/v1/startups.proto", "podspan/v1/steps.proto"])?;
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("podspan.v1.descriptors"), compiler.encode_file_descriptor_set())?;
 

@@ -38,6 +38,10 @@ impl Agent {
         Ok(Self { engine: Engine::new(settings), addresses, exporter, store, health })
     }
 
+    pub fn store(&self) -> Store {
+        self.store.clone()
+    }
+
     pub fn exports_traces(&self) -> bool {
         self.exporter.exports_traces()
     }

@@ -3,13 +3,14 @@
 use crate::lifecycle::startup as engine;
 use crate::lifecycle::time::Micros;
 
-use super::{Pod, Startup, Step};
+use super::{Pod, Startup, Step, trouble};
 
 impl From<&engine::Startup> for Startup {
     fn from(startup: &engine::Startup) -> Self {
         let spec = &startup.spec;
         let (workload_kind, workload_name) =
             spec.workload.clone().map(|workload| (workload.kind, workload.name)).unwrap_or_default();
+        let (reason, message) = words(trouble::current_failure(startup));
         Self {
             pod: Some(Pod {
                 namespace: spec.namespace.clone(),
@@ -30,20 +31,29 @@ impl From<&engine::Startup> for Startup {
             current_step: startup.current_step().map(Into::into),
             steps: startup.steps.iter().map(Into::into).collect(),
             advice: Vec::new(),
+            trigger: startup.restart.map(|(trigger, _)| trigger.name().to_owned()).unwrap_or_default(),
+            first_trace_id: startup.restart.map(|(_, first)| first.to_string()).unwrap_or_default(),
+            stuck: startup.stuck,
+            reconstructed: startup.reconstructed,
+            clock_skew_seconds: startup.clock_skew.map(Micros::as_seconds),
+            omitted_steps: startup.omitted_steps,
+            sandbox_failures: trouble::sandbox_failures(startup),
+            reason,
+            message,
         }
     }
 }
 
 impl From<&engine::Step> for Step {
     fn from(step: &engine::Step) -> Self {
-        let (reason, message) =
-            step.failure.clone().map(|failure| (failure.reason.to_owned(), failure.message)).unwrap_or_default();
+        let (reason, message) = words(step.failure.as_ref());
         Self {
             id: step.id.to_string(),
             parent_id: step.parent.map(|parent| parent.to_string()).unwrap_or_default(),
             kind: step.kind.to_string(),
             subject: step.subject.clone(),
             attempt: step.attempt,
+            count: step.count,
             outcome: step.outcome().to_owned(),
             reason,
             message,
@@ -55,4 +65,8 @@ impl From<&engine::Step> for Step {
             attributes: step.attributes.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
         }
     }
+}
+
+fn words(failure: Option<&engine::Failure>) -> (String, String) {
+    failure.map(|failure| (failure.reason.to_owned(), failure.message.clone())).unwrap_or_default()
 }

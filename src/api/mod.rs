@@ -6,6 +6,7 @@ pub mod sample;
 #[cfg(test)]
 mod tests;
 mod timestamp;
+pub mod trouble;
 
 include!(concat!(env!("OUT_DIR"), "/podspan.v1.rs"));
 

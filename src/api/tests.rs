@@ -27,7 +27,7 @@ fn a_running_step_has_the_contracts_names_and_no_end() {
     let startup = serde_json::to_value(Startup::from(&sample::starting(0))).unwrap();
     let expected = json!({
         "id": "000000000000000d", "parentId": "000000000000000c", "kind": "wait.probe", "subject": "app",
-        "attempt": 1, "outcome": "running", "reason": "", "message": "", "start": "2026-12-25T11:40:26.286017Z",
+        "attempt": 1, "count": 1, "outcome": "running", "reason": "", "message": "", "start": "2026-12-25T11:40:26.286017Z",
         "criticalSeconds": 4.0, "source": "containerd", "uncertaintySeconds": 0.005, "attributes": {},
     });
     assert_eq!(startup["currentStep"], expected);
@@ -42,4 +42,16 @@ fn unknown_fields_are_ignored_and_bad_times_refused() {
     let start = prost_types::Timestamp { seconds: 1, nanos: 500_000_000 };
     assert_eq!(startup, Startup { start: Some(start), ..Startup::default() });
     assert!(read(json!({"start": "yesterday"})).is_err());
+}
+
+#[test]
+fn a_startup_under_way_says_why_until_an_attempt_succeeds() {
+    assert_eq!(Startup::from(&sample::starting(1)).reason, "");
+    let mut startup = sample::starting(1);
+    startup.steps.truncate(9);
+    startup.steps[8].end = None;
+    (startup.steps[4].failure, startup.steps[4].count) = (startup.steps[7].failure.clone(), 4);
+    startup.steps[7].failure.as_mut().unwrap().message = "slow down".into();
+    let Startup { reason, message, sandbox_failures, .. } = Startup::from(&startup);
+    assert_eq!((&*reason, &*message, sandbox_failures), ("rate_limited", "slow down", 4));
 }

@@ -36,6 +36,8 @@ pub struct Options {
     export: export::Options,
     #[command(flatten)]
     serve: serve::Options,
+    #[command(flatten)]
+    steps: serve::steps::Options,
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
@@ -44,6 +46,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let mut agent = Agent::start(options.engine.settings(true), &options.export, &options.serve, &node).await?;
     let recorder = options.record.map(|path| Recorder::create(path, &node, options.record_max_bytes)).transpose()?;
     let (sender, mut facts) = mpsc::channel(FACT_QUEUE);
+    serve::steps::start(&options.steps, agent.store(), sender.clone()).await?;
     let wants = watch::Sender::new(Wants::default());
     // Holding a sender keeps the queue open whichever sources run.
     observe::spawn(options.observe, sender.clone(), wants.subscribe());

@@ -86,7 +86,8 @@ impl Exporter {
 
     pub fn export(&mut self, output: &Output) {
         match output {
-            Output::Progress(startup) | Output::Stuck(startup) => self.progress(startup),
+            Output::Progress(startup) => self.progress(startup),
+            Output::Stuck(startup) => self.stuck(startup),
             Output::Finished(startup) => self.finished(startup),
         }
     }
@@ -96,7 +97,15 @@ impl Exporter {
         self.startups.progress(startup);
     }
 
-    /// Queues a startup's trace and records its metrics. Call it once for each startup.
+    /// Queues what there is of a trace that may never end.
+    fn stuck(&mut self, startup: &Startup) {
+        if let Some(queue) = self.queue.as_ref().filter(|_| self.sampler.keeps(startup)) {
+            queue.push(&spans::stuck(startup, self.resources.of(startup)));
+        }
+        self.startups.stuck(startup);
+    }
+
+    /// Queues the rest of a startup's trace and records its metrics. Call it once for each startup.
     fn finished(&mut self, startup: &Startup) {
         let queue = self.queue.as_ref().filter(|_| self.sampler.keeps(startup));
         let traced = queue.is_some_and(|queue| queue.push(&spans::trace(startup, self.resources.of(startup))));

@@ -37,6 +37,11 @@ pub struct Options {
     #[arg(long, env = "PODSPAN_TRACE_AGENT", value_parser = BoolishValueParser::new(), help_heading = "Traces")]
     pub trace_agent: bool,
 
+    /// A first startup meets the SLO if the pod is Ready within this time
+    #[arg(long, env = "PODSPAN_SLO_OBJECTIVE", value_name = "DURATION", help_heading = "Metrics")]
+    #[arg(default_value = "60s")]
+    pub slo_objective: Micros,
+
     /// Labels to add to the metrics of whole startups
     #[arg(long, env = "PODSPAN_METRIC_LABELS", value_name = "LABEL", value_delimiter = ',', help_heading = "Metrics")]
     pub metric_labels: Vec<MetricLabel>,

@@ -25,7 +25,7 @@ impl Sampler {
 
     pub fn keeps(&self, startup: &Startup) -> bool {
         !self.excluded_namespaces.contains(&startup.spec.namespace)
-            && (self.draws(startup.trace_id) || startup.duration() > self.slow || went_wrong(startup))
+            && (startup.stuck || self.draws(startup.trace_id) || startup.duration() > self.slow || went_wrong(startup))
     }
 
     /// OpenTelemetry's consistent rule, so that a later sampler with the same ratio keeps the same traces.

@@ -1,5 +1,7 @@
 //! A startup as a trace: a root span, and one span for each step, with the engine's ids and times.
 
+use std::collections::HashSet;
+
 use opentelemetry::{SpanId, TraceId};
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::resource::v1::Resource;
@@ -9,15 +11,25 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Sta
 use opentelemetry_semantic_conventions::attribute as semconv;
 
 use super::otlp::{attribute, scope};
+use crate::api::trouble;
 use crate::lifecycle::startup::{Cause, Outcome, Startup, Step, StepId, Value};
-use crate::lifecycle::time::Time;
+use crate::lifecycle::time::{Micros, Time};
 
 /// The W3C trace flag.
 const SAMPLED: u32 = 1;
 
+const STUCK: &str = "stuck";
+
+/// The root, and the steps that did not go out when it was stuck.
 pub fn trace(startup: &Startup, resource: Resource) -> ResourceSpans {
-    let steps = startup.steps.iter().map(|step| step_span(startup, step));
+    let steps = step_spans(startup, |id| !startup.announced.contains(id));
     grouped(resource, std::iter::once(root_span(startup)).chain(steps).collect())
+}
+
+/// A span that stands in for the root, which has yet to end, and the steps that are over.
+pub fn stuck(startup: &Startup, resource: Resource) -> ResourceSpans {
+    let steps = step_spans(startup, |id| startup.announced.contains(id));
+    grouped(resource, std::iter::once(stuck_span(startup)).chain(steps).collect())
 }
 
 pub fn grouped(resource: Resource, spans: Vec<Span>) -> ResourceSpans {
@@ -36,9 +48,21 @@ fn root_span(startup: &Startup) -> Span {
         attribute("podspan.sources", sources.join(",")),
     ];
     span.attributes.extend(startup.sli.map(|sli| attribute("podspan.sli_seconds", sli.as_seconds())));
-    if let Some((trigger, _)) = startup.restart {
+    if let Some((trigger, first)) = startup.restart {
         span.attributes.push(attribute("podspan.trigger", trigger.name()));
+        span.links.push(Link {
+            trace_id: first.0.into(),
+            span_id: first.root_id().0.to_be_bytes().into(),
+            ..Link::default()
+        });
     }
+    let caveats = [
+        startup.stuck.then(|| attribute("podspan.stuck", true)),
+        startup.reconstructed.then(|| attribute("podspan.reconstructed", true)),
+        startup.clock_skew.map(|skew| attribute("podspan.clock_skew_seconds", skew.as_seconds())),
+        (startup.omitted_steps > 0).then(|| attribute("podspan.omitted_steps", i64::from(startup.omitted_steps))),
+    ];
+    span.attributes.extend(caveats.into_iter().flatten());
     if let Some(Cause { kind, subject, share }) = startup.largest_cause() {
         span.attributes.extend((!subject.is_empty()).then(|| attribute("podspan.cause_subject", subject.to_owned())));
         span.attributes.push(attribute("podspan.cause", kind.to_owned()));
@@ -50,16 +74,47 @@ fn root_span(startup: &Startup) -> Span {
         ..Event::default()
     }));
     span.links.extend(startup.spec.traceparent.as_deref().and_then(link));
-    if startup.outcome == Outcome::Failed {
-        match startup.steps.iter().rev().find_map(|step| step.failure.as_ref()) {
-            Some(last) => fail(&mut span, last.reason, &last.message),
-            None => fail(&mut span, Outcome::Failed.name(), ""),
-        }
+    match (startup.outcome, trouble::latest_failure(startup)) {
+        (Outcome::Failed | Outcome::Deleted, Some(last)) => fail(&mut span, last.reason, &last.message),
+        (Outcome::Failed, None) => fail(&mut span, Outcome::Failed.name(), ""),
+        _ => {}
     }
     span
 }
 
-fn step_span(startup: &Startup, step: &Step) -> Span {
+fn stuck_span(startup: &Startup) -> Span {
+    // Like the root's, its id follows from the trace's.
+    let id = StepId((!startup.root_id.0).max(1));
+    let mut span = span(startup, id, STUCK, startup.start, startup.as_of);
+    span.parent_span_id = startup.root_id.0.to_be_bytes().into();
+    span.attributes = vec![
+        attribute(semconv::K8S_NAMESPACE_NAME, startup.spec.namespace.clone()),
+        attribute(semconv::K8S_POD_NAME, startup.spec.name.clone()),
+    ];
+    if let Some(step) = startup.current_step() {
+        span.attributes.push(attribute("podspan.step", step.kind.to_string()));
+        span.attributes.extend((!step.subject.is_empty()).then(|| attribute("podspan.subject", step.subject.clone())));
+    }
+    match trouble::current_failure(startup).or_else(|| trouble::latest_failure(startup)) {
+        Some(last) => fail(&mut span, last.reason, &last.message),
+        None => fail(&mut span, STUCK, "the startup has passed its deadline"),
+    }
+    span
+}
+
+fn step_spans(startup: &Startup, due: impl Fn(&StepId) -> bool) -> impl Iterator<Item = Span> {
+    // Backwards, a child comes before its parent.
+    let mut critical = HashSet::new();
+    for step in startup.steps.iter().rev() {
+        if step.critical > Micros::ZERO || critical.contains(&step.id) {
+            critical.extend(step.parent.into_iter().chain([step.id]));
+        }
+    }
+    let steps = startup.steps.iter().filter(move |step| due(&step.id));
+    steps.map(move |step| step_span(startup, step, critical.contains(&step.id)))
+}
+
+fn step_span(startup: &Startup, step: &Step, critical: bool) -> Span {
     let mut span = span(startup, step.id, &step.kind, step.start, step.end.unwrap_or(startup.as_of));
     span.parent_span_id = step.parent.unwrap_or(startup.root_id).0.to_be_bytes().into();
     if !step.subject.is_empty() {
@@ -71,6 +126,7 @@ fn step_span(startup: &Startup, step: &Step) -> Span {
         attribute("podspan.uncertainty_seconds", step.uncertainty.as_seconds()),
         attribute("podspan.critical_seconds", step.critical.as_seconds()),
     ]);
+    span.attributes.extend(critical.then(|| attribute("podspan.critical_path", true)));
     if step.end.is_none() {
         span.attributes.push(attribute("podspan.unfinished", true));
     }

@@ -2,6 +2,7 @@
 
 mod causes;
 mod chart;
+mod notes;
 mod style;
 #[cfg(test)]
 mod tests;

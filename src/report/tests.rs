@@ -19,6 +19,22 @@ fn a_running_startup_in_a_narrow_terminal() {
 }
 
 #[test]
+fn notes_tell_of_restarts_counted_attempts_and_images() {
+    let mut startup = Startup { stuck: true, trigger: "sandbox_lost".into(), ..(&sample::starting(1)).into() };
+    startup.steps[7].count = 12;
+    startup.steps[8].kind = "wait.pull_queue".into();
+    for (step, key, value) in
+        [(8, "ahead.pod", "ml/train"), (8, "ahead.image", "torch"), (9, "image.size_bytes", "31400000")]
+    {
+        startup.steps[step].attributes.insert(format!("podspan.{key}"), value.into());
+    }
+    let text = plain(&startup, 100);
+    for words in ["stuck  restart: sandbox_lost", "pull app x12", "behind ml/train, pulling torch", "31.4 MB, shop"] {
+        assert!(text.contains(words), "{words}: {text}");
+    }
+}
+
+#[test]
 fn colour_changes_nothing_else() {
     let startup = (&sample::ready(1)).into();
     let coloured = waterfall(&startup, &Style { width: 80, colour: true });
@@ -47,7 +63,7 @@ proptest! {
     ) {
         let mut startup = Startup::from(&sample::starting(1));
         startup.duration_seconds = seconds;
-        startup.outcome = text.clone();
+        (startup.outcome, startup.reason) = (text.clone(), text.clone());
         startup.pod.as_mut().unwrap().name = text.clone();
         for (step, parent) in startup.steps.iter_mut().zip(parents) {
             step.parent_id = format!("{parent:016x}");

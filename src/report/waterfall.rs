@@ -6,11 +6,11 @@ use unicode_width::UnicodeWidthStr;
 use crate::api::{Startup, Step};
 use crate::lifecycle::time::Time;
 
-use super::causes;
 use super::chart::Chart;
 use super::style::{BAD, Brush, FAINT, GOOD, PLAIN, Page, STRONG, Style, WAIT, WORK};
 use super::text::{DURATION_WIDTH, clip, duration, fit, wrap};
 use super::tree::{self, Row};
+use super::{causes, notes};
 
 const CAUSE_LIMIT: usize = 5;
 const MESSAGE_LINE_LIMIT: usize = 6;
@@ -45,6 +45,11 @@ fn heading(page: &mut Page, startup: &Startup) {
     let details = [(&*pod.workload_kind, &pod.workload_name), ("node", &pod.node), ("trace", &startup.trace_id)]
         .map(|(label, value)| if value.is_empty() { String::new() } else { clip(&format!("{label} {value}"), width) });
     page.flow(&details.each_ref().map(|detail| (FAINT, detail.as_str())));
+
+    let notes: Vec<_> = notes::of_startup(startup).into_iter().map(|(ink, note)| (ink, clip(&note, width))).collect();
+    if !notes.is_empty() {
+        page.flow(&Vec::from_iter(notes.iter().map(|(ink, note)| (*ink, note.as_str()))));
+    }
 }
 
 fn steps(page: &mut Page, startup: &Startup) {
@@ -74,15 +79,20 @@ fn steps(page: &mut Page, startup: &Startup) {
             (text_ink, &format!(" {:>DURATION_WIDTH$} ", duration(end - start))),
             (bar_ink, &chart.bar(start, end, brush, step.end.is_none())),
         ]);
+        let indent = 2 + branch.width();
+        if let Some(note) = notes::of_step(step) {
+            page.line(&[(PLAIN, &" ".repeat(indent + 2)), (FAINT, &clip(&note, page.width - indent - 2))]);
+        }
         if failed {
-            failure(page, step, 2 + branch.width());
+            failure(page, step, indent);
         }
     }
 }
 
 fn name(step: &Step) -> String {
     let name = title(&step.kind, &step.subject);
-    if step.attempt > 1 { format!("{name} #{}", step.attempt) } else { name }
+    let name = if step.attempt > 1 { format!("{name} #{}", step.attempt) } else { name };
+    if step.count > 1 { format!("{name} x{}", step.count) } else { name }
 }
 
 fn title(kind: &str, subject: &str) -> String {

@@ -29,31 +29,39 @@ use super::query::{self, Refusal};
 use super::store::{Snapshot, Store};
 
 const REQUEST_LIMIT: usize = 4096;
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// The number of `ListStartupsResponse.startups`.
 const STARTUPS_FIELD: u32 = 1;
 
 pub fn routes() -> anyhow::Result<Router<Store>> {
-    let reflection =
-        || tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(api::DESCRIPTORS);
+    Ok(reflection("podspan.v1.Startups")?
+        .route("/podspan.v1.Startups/GetStartup", post(get))
+        .route("/podspan.v1.Startups/ListStartups", post(list))
+        .route("/podspan.v1.Startups/WatchStartups", post(watch)))
+}
+
+/// Reflection that lists only this service.
+pub fn reflection<S: Clone + Send + Sync + 'static>(service: &str) -> anyhow::Result<Router<S>> {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(api::DESCRIPTORS)
+            .with_service_name(service)
+    };
     let v1 = reflection().build_v1()?.max_decoding_message_size(REQUEST_LIMIT);
     let v1alpha = reflection().build_v1alpha()?.max_decoding_message_size(REQUEST_LIMIT);
     Ok(Router::new()
-        .route("/podspan.v1.Startups/GetStartup", post(get))
-        .route("/podspan.v1.Startups/ListStartups", post(list))
-        .route("/podspan.v1.Startups/WatchStartups", post(watch))
         .route_service("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", v1)
         .route_service("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", v1alpha))
 }
 
 async fn get(State(store): State<Store>, request: Request) -> Result<Response, Failure> {
-    let request: GetStartupRequest = read(request).await?;
+    let request: GetStartupRequest = read(request, REQUEST_LIMIT).await?;
     let startup = store.get(query::trace_id(&request.trace_id)?)?;
     Ok(reply(stream::iter(message(startup).map(Ok))))
 }
 
 async fn list(State(store): State<Store>, request: Request) -> Result<Response, Failure> {
-    let request: ListStartupsRequest = read(request).await?;
+    let request: ListStartupsRequest = read(request, REQUEST_LIMIT).await?;
     let Snapshot { startups, permit } = store.snapshot(&request.try_into()?)?;
     let mut parts: Vec<Bytes> = startups.into_iter().flat_map(|startup| [field_prefix(&startup), startup]).collect();
     parts.insert(0, message_prefix(parts.iter().map(Bytes::len).sum()));
@@ -64,23 +72,23 @@ async fn list(State(store): State<Store>, request: Request) -> Result<Response, 
 }
 
 async fn watch(State(store): State<Store>, request: Request) -> Result<Response, Failure> {
-    let request: WatchStartupsRequest = read(request).await?;
+    let request: WatchStartupsRequest = read(request, REQUEST_LIMIT).await?;
     Ok(reply(store.watch(request.try_into()?)?.flat_map(|item| match item {
         Ok(startup) => stream::iter(Vec::from(message(startup).map(Ok))),
         Err(refusal) => stream::iter(vec![Err(refusal)]),
     })))
 }
 
-async fn read<T: Message + Default + 'static>(request: Request) -> Result<T, Status> {
-    let body = Limited::new(request.into_body(), 2 * REQUEST_LIMIT);
+pub async fn read<T: Message + Default + 'static>(request: Request, limit: usize) -> Result<T, Status> {
+    let body = Limited::new(request.into_body(), 2 * limit);
     let decoder = ProstCodec::<(), T>::default().decoder();
-    let mut messages = Streaming::new_request(decoder, body, None, Some(REQUEST_LIMIT));
+    let mut messages = Streaming::new_request(decoder, body, None, Some(limit));
     let first = tokio::time::timeout(REQUEST_TIMEOUT, messages.message()).await.unwrap_or(Ok(None))?;
     first.ok_or_else(|| Status::invalid_argument("the request holds no message"))
 }
 
 /// Sends the parts, then the first error or else OK as the trailers.
-fn reply(parts: impl Stream<Item = Result<Bytes, Refusal>> + Send + 'static) -> Response {
+pub fn reply(parts: impl Stream<Item = Result<Bytes, Refusal>> + Send + 'static) -> Response {
     let frames = stream::unfold(Some(Box::pin(parts)), |parts| async {
         let mut parts = parts?;
         Some(match parts.next().await {
@@ -99,7 +107,7 @@ fn trailers(status: &Status) -> Frame<Bytes> {
     Frame::trailers(headers)
 }
 
-fn message(encoded: Bytes) -> [Bytes; 2] {
+pub fn message(encoded: Bytes) -> [Bytes; 2] {
     [message_prefix(encoded.len()), encoded]
 }
 
@@ -118,7 +126,7 @@ fn field_prefix(startup: &Bytes) -> Bytes {
 }
 
 /// A status that axum can send.
-struct Failure(Status);
+pub struct Failure(Status);
 
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {

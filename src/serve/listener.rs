@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
+use futures::{Stream, StreamExt};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::{AbortHandle, JoinSet};
 
 pub const CONNECTION_LIMIT: usize = 32;
@@ -28,12 +29,15 @@ pub enum Port {
     Api,
 }
 
-pub async fn serve(socket: TcpListener, port: Port, routes: Router) {
+pub async fn serve<S>(mut incoming: impl Stream<Item = std::io::Result<S>> + Unpin, port: Port, routes: Router)
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
     let mut connections = JoinSet::new();
     let mut by_age: VecDeque<AbortHandle> = VecDeque::new();
-    loop {
-        let stream = match socket.accept().await {
-            Ok((stream, _)) => stream,
+    while let Some(accepted) = incoming.next().await {
+        let stream = match accepted {
+            Ok(stream) => stream,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(ACCEPT_RETRY).await;
@@ -52,9 +56,7 @@ pub async fn serve(socket: TcpListener, port: Port, routes: Router) {
     }
 }
 
-async fn converse(stream: TcpStream, port: Port, routes: Router) {
-    // Without it a reply is only slower.
-    stream.set_nodelay(true).ok();
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, port: Port, routes: Router) {
     let routes = TowerToHyperService::new(routes);
     let asked = AtomicBool::new(false);
     let service = service_fn(|request| {

@@ -5,6 +5,7 @@ mod health;
 mod json;
 mod listener;
 mod query;
+pub mod steps;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -14,9 +15,11 @@ use std::net::SocketAddr;
 use anyhow::Context;
 use axum::Router;
 use axum::routing::get;
+use futures::{Stream, TryStreamExt};
 use http::HeaderMap;
 use http::header::{ACCEPT, CONTENT_TYPE};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_stream::wrappers::TcpListenerStream;
 
 pub use health::Health;
 use listener::Port;
@@ -76,11 +79,18 @@ pub async fn start(
     let metrics_routes = Router::new().route("/metrics", get(scrape)).merge(health.routes());
     let api_routes = json::routes().merge(grpc::routes()?).with_state(store);
 
-    tokio::spawn(listener::serve(metrics_socket, Port::Metrics, metrics_routes));
-    tokio::spawn(listener::serve(api_socket, Port::Api, api_routes));
+    tokio::spawn(listener::serve(connections(metrics_socket), Port::Metrics, metrics_routes));
+    tokio::spawn(listener::serve(connections(api_socket), Port::Api, api_routes));
     Ok(addresses)
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (choose another with {flag})"))
+}
+
+fn connections(socket: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
+    TcpListenerStream::new(socket).inspect_ok(|stream| {
+        // Without it a reply is only slower.
+        stream.set_nodelay(true).ok();
+    })
 }

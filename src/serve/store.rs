@@ -4,6 +4,7 @@
 //! that it saw, so no reader can hold up `put` or make the store grow.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -30,13 +31,17 @@ pub struct Store {
     snapshots: Arc<Semaphore>,
 }
 
+#[derive(Clone)]
 pub(super) struct Record {
+    pub uid: Box<str>,
     pub namespace: Box<str>,
     pub pod: Box<str>,
     pub workload: Box<str>,
     pub outcome: Outcome,
-    trace_id: TraceId,
-    start: Time,
+    pub trace_id: TraceId,
+    pub start: Time,
+    /// A hash of all that does not change merely as time passes.
+    gist: u64,
     /// An [`api::Startup`].
     encoded: Bytes,
 }
@@ -78,22 +83,32 @@ impl Store {
 
     /// Adds the startup, or replaces the one with its trace id.
     pub fn put(&self, startup: Arc<Startup>) {
+        let message = api::Startup::from(&*startup);
         let record = Record {
+            uid: startup.uid.as_str().into(),
             namespace: startup.spec.namespace.as_str().into(),
             pod: startup.spec.name.as_str().into(),
             workload: startup.workload_name().into(),
             outcome: startup.outcome,
             trace_id: startup.trace_id,
             start: startup.start,
-            encoded: api::Startup::from(&*startup).encode_to_vec().into(),
+            encoded: message.encode_to_vec().into(),
+            gist: gist(message),
         };
-        self.shelf.send_modify(|shelf| shelf.insert(record));
+        self.shelf.send_if_modified(|shelf| shelf.put(record));
+    }
+
+    /// Of the matching startups, the one that began last.
+    pub(super) fn newest(&self, matches: impl Fn(&Record) -> bool) -> Option<Record> {
+        self.shelf.borrow().records.values().filter(|record| matches(record)).max_by_key(|record| record.start).cloned()
+    }
+
+    pub(super) fn is_under_way(&self, trace_id: TraceId) -> bool {
+        self.shelf.borrow().get(trace_id).is_some_and(|record| record.outcome == Outcome::Starting)
     }
 
     pub(super) fn get(&self, trace_id: TraceId) -> Result<Bytes, Refusal> {
-        let shelf = self.shelf.borrow();
-        let record = shelf.revisions.get(&trace_id).and_then(|revision| shelf.records.get(revision));
-        record.map(|record| record.encoded.clone()).ok_or(Refusal::NotKept)
+        self.shelf.borrow().get(trace_id).map(|record| record.encoded.clone()).ok_or(Refusal::NotKept)
     }
 
     /// The matching startups, oldest first, each fetched only when the reader gets to it.
@@ -102,7 +117,7 @@ impl Store {
         let store = self.clone();
         trace_ids.into_iter().filter_map(move |trace_id| {
             let shelf = store.shelf.borrow();
-            let record = shelf.records.get(shelf.revisions.get(&trace_id)?)?;
+            let record = shelf.get(trace_id)?;
             filter.matches(record).then(|| record.encoded.clone())
         })
     }
@@ -128,7 +143,36 @@ impl Store {
     }
 }
 
+fn gist(mut startup: api::Startup) -> u64 {
+    startup.duration_seconds = 0.0;
+    startup.advice.iter_mut().for_each(|advice| advice.saving_seconds = 0.0);
+    for step in startup.steps.iter_mut().chain(&mut startup.current_step) {
+        (step.critical_seconds, step.uncertainty_seconds) = (0.0, 0.0);
+    }
+    let mut hasher = DefaultHasher::new();
+    startup.encode_to_vec().hash(&mut hasher);
+    hasher.finish()
+}
+
 impl Shelf {
+    fn get(&self, trace_id: TraceId) -> Option<&Record> {
+        self.records.get(self.revisions.get(&trace_id)?)
+    }
+
+    /// Says whether it is news. A startup that has only grown older keeps its revision.
+    fn put(&mut self, record: Record) -> bool {
+        if let Some(kept) = self.revisions.get(&record.trace_id).and_then(|revision| self.records.get_mut(revision))
+            && kept.gist == record.gist
+            && let bytes = self.bytes - kept.encoded.len() + record.encoded.len()
+            && bytes <= self.max_bytes.max(self.bytes)
+        {
+            (*kept, self.bytes) = (record, bytes);
+            return false;
+        }
+        self.insert(record);
+        true
+    }
+
     fn insert(&mut self, record: Record) {
         if let Some(&replaced) = self.revisions.get(&record.trace_id) {
             self.remove(replaced);
@@ -220,6 +264,23 @@ mod tests {
         assert_eq!(kept(&store), ["shop-1 starting", "shop-3 ready", "shop-4 starting"]);
         put(&store, [starting(5), ready(6)]);
         assert_eq!(kept(&store), ["shop-4 starting", "shop-5 starting", "shop-6 ready"]);
+    }
+
+    #[test]
+    fn the_passing_of_time_reaches_get_but_not_the_stream() {
+        let store = Store::new(2, usize::MAX);
+        put(&store, [starting(1)]);
+        let mut stream = Box::pin(store.watch(Filter::default()).unwrap());
+        assert!(stream.next().now_or_never().is_some());
+
+        let mut older = starting(1);
+        older.as_of.0 += 1_000_000;
+        older.steps[12].critical.0 += 1_000_000;
+        put(&store, [older.clone()]);
+        assert!(stream.next().now_or_never().is_none());
+        assert_eq!(api::Startup::decode(store.get(older.trace_id).unwrap()).unwrap().duration_seconds, 13.0);
+        put(&store, [Startup { stuck: true, ..older }]);
+        assert!(stream.next().now_or_never().is_some());
     }
 
     #[test]

@@ -65,6 +65,16 @@ async fn the_metrics_port_serves_metrics_and_health_but_names_no_pod() {
 }
 
 #[tokio::test]
+async fn no_port_takes_reported_steps() {
+    let (_, Addresses { metrics, api }) = servers().await;
+    for address in [metrics, api] {
+        for path in ["/api/v1/steps", "/podspan.v1.Steps/ReportStep"] {
+            assert_eq!(fetch(address, path).await.0, StatusCode::NOT_FOUND);
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_taken_port_names_its_flag() {
     let (store, Addresses { api, .. }) = servers().await;
     let error = start(&Options { api_listen: api, ..options() }, store, echo_accept, Health::default()).await;
@@ -159,6 +169,7 @@ async fn reflection_lists_the_service_in_both_versions() {
             let mut client = pb::server_reflection_client::ServerReflectionClient::new(channel(api).await);
             let reply = client.server_reflection_info(requests).await.unwrap().into_inner().message().await.unwrap();
             assert!(format!("{reply:?}").contains("podspan.v1.Startups"));
+            assert!(!format!("{reply:?}").contains("podspan.v1.Steps"));
         }};
     }
     check!(v1);

@@ -9,6 +9,16 @@ pub const STEP_FAILURES: &str = "podspan_step_failures_total";
 pub const CRITICAL_PATH: &str = "podspan_critical_path_seconds_total";
 pub const STARTUPS: &str = "podspan_startups_total";
 pub const STARTING_PODS: &str = "podspan_starting_pods";
+pub const RESTART_DURATION: &str = "podspan_restart_duration_seconds";
+pub const RESTARTS: &str = "podspan_restarts_total";
+pub const STUCK_STARTUPS: &str = "podspan_stuck_startups_total";
+pub const SLO_STARTUPS: &str = "podspan_slo_startups_total";
+pub const SLO_OBJECTIVE: &str = "podspan_slo_objective_seconds";
+pub const STUCK_PODS: &str = "podspan_stuck_pods";
+pub const OLDEST_AGE: &str = "podspan_oldest_starting_pod_age_seconds";
+pub const SANDBOX_FAILING_PODS: &str = "podspan_sandbox_failing_pods";
+pub const CLOCK_SKEWS: &str = "podspan_clock_skew_total";
+pub const CLOCK_SKEW: &str = "podspan_clock_skew_seconds";
 pub const SOURCE_UP: &str = "podspan_source_up";
 pub const BUILD_INFO: &str = "podspan_build_info";
 pub const EXPORTED_SPANS: &str = "podspan_exported_spans_total";
@@ -42,10 +52,24 @@ pub fn describe() {
         "The Kubernetes pod startup SLI: creation until all containers have started, less pulls and init containers."
     );
     describe_histogram!(STEP_DURATION, Unit::Seconds, "Length of each step that ended without failure.");
-    describe_counter!(STEP_FAILURES, "Failed steps of startups that have ended.");
+    describe_counter!(STEP_FAILURES, "Failed attempts at a step, those of startups under way included.");
     describe_counter!(CRITICAL_PATH, Unit::Microseconds, "Time for which each kind of step held startups up.");
-    describe_counter!(STARTUPS, "Startups that have ended.");
+    describe_counter!(STARTUPS, "First startups that have ended.");
     describe_gauge!(STARTING_PODS, "Pods that are starting now, by the step that holds them up.");
+    describe_histogram!(
+        RESTART_DURATION,
+        Unit::Seconds,
+        "Time from the loss of a pod's containers until it was Ready again."
+    );
+    describe_counter!(RESTARTS, "Later startups of a pod that have ended.");
+    describe_counter!(STUCK_STARTUPS, "First startups that passed the deadline.");
+    describe_counter!(SLO_STARTUPS, "First startups that met or missed the objective, each judged once.");
+    describe_gauge!(SLO_OBJECTIVE, Unit::Seconds, "The time within which a pod should be Ready.");
+    describe_gauge!(STUCK_PODS, "Pods that are starting now and are past the deadline, by step.");
+    describe_gauge!(OLDEST_AGE, Unit::Seconds, "Age of the oldest startup that each step holds up.");
+    describe_gauge!(SANDBOX_FAILING_PODS, "Pods that are starting now and whose sandbox has failed 3 times or more.");
+    describe_counter!(CLOCK_SKEWS, "First startups that showed the API server's clock ahead of the node's.");
+    describe_gauge!(CLOCK_SKEW, Unit::Seconds, "The least by which it was ahead in the latest first startup.");
     describe_gauge!(SOURCE_UP, "Whether a source of facts is working.");
     describe_gauge!(BUILD_INFO, "Always 1, with podspan's version as a label.");
     describe_counter!(EXPORTED_SPANS, "Spans that the OTLP receiver accepted.");

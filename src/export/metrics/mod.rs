@@ -1,10 +1,12 @@
 //! Metrics: recorded through the `metrics` facade into one store, which is both scraped and pushed.
 
 pub mod catalog;
+mod failures;
 mod push;
 mod recorder;
 mod startups;
 mod text;
+mod under_way;
 
 use std::sync::Arc;
 

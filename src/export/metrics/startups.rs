@@ -3,17 +3,23 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
-use metrics::{Gauge, Label, counter, gauge, histogram};
+use metrics::{Label, counter, gauge, histogram};
 
+use super::failures::{self, Ledger};
 use super::recorder::observe;
+use super::under_way::UnderWay;
 use super::{Metrics, catalog};
 use crate::export::options::{MetricLabel, Options};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::kind;
+use crate::lifecycle::rules::Trigger;
 use crate::lifecycle::spec::PodSpec;
-use crate::lifecycle::startup::{Outcome, Startup, TraceId};
+use crate::lifecycle::startup::{Outcome, Startup, StepId, TraceId};
+use crate::lifecycle::time::Micros;
 
 const OTHER: &str = "other";
+const MET: &str = "met";
+const MISSED: &str = "missed";
 /// How many kinds of step, beyond the engine's own, get series.
 const FOREIGN_KINDS: usize = 16;
 
@@ -22,8 +28,9 @@ pub struct StartupMetrics {
     optional_labels: BTreeSet<MetricLabel>,
     label_sets: FirstFew<Vec<Label>>,
     foreign_kinds: FirstFew<String>,
-    /// The series that counts each startup under way.
-    starting: HashMap<TraceId, Gauge>,
+    objective: Micros,
+    under_way: UnderWay,
+    failures: HashMap<TraceId, Ledger>,
 }
 
 /// Admits the first few distinct values, for good.
@@ -39,54 +46,60 @@ impl StartupMetrics {
             optional_labels: options.metric_labels.iter().copied().collect(),
             label_sets: FirstFew::new(options.max_label_values.into()),
             foreign_kinds: FirstFew::new(FOREIGN_KINDS),
-            starting: HashMap::new(),
+            objective: options.slo_objective,
+            under_way: UnderWay::default(),
+            failures: HashMap::new(),
         };
         this.metrics.record(|| {
             create_at_zero(&this.labels(OTHER, OTHER));
             for step in kind::ALL {
                 counter!(catalog::CRITICAL_PATH, "step" => *step).increment(0);
-                gauge!(catalog::STARTING_PODS, "step" => *step).set(0);
+                this.under_way.publish(&Label::new("step", *step));
             }
+            create_fixed_series_at_zero();
+            gauge!(catalog::SLO_OBJECTIVE).set(this.objective.as_seconds());
         });
         this
     }
 
     pub fn progress(&mut self, startup: &Startup) {
         self.metrics.clone().record(|| {
-            if !self.leave(startup) {
+            if startup.restart.is_none() && !self.failures.contains_key(&startup.trace_id) {
                 // Made early, so that a scrape can see them at zero first.
                 create_at_zero(&self.pod_labels(&startup.spec));
             }
-            let step = startup.current_step().map_or(kind::WAIT_UNEXPLAINED, |step| &step.kind);
-            let series = gauge!(catalog::STARTING_PODS, vec![self.step_label(step)]);
-            series.increment(1);
-            self.starting.insert(startup.trace_id, series);
+            let step = self.step_label(startup.current_step().map_or(kind::WAIT_UNEXPLAINED, |step| &step.kind));
+            self.under_way.put(startup, step);
+            let ledger = self.count_failures(startup);
+            self.failures.insert(startup.trace_id, ledger);
         });
+    }
+
+    pub fn stuck(&mut self, startup: &Startup) {
+        self.progress(startup);
+        if startup.restart.is_none() {
+            self.metrics.record(|| {
+                counter!(catalog::STUCK_STARTUPS).increment(1);
+                counter!(catalog::SLO_STARTUPS, "result" => MISSED).increment(1);
+            });
+        }
     }
 
     /// `traced` says that its trace is on its way, so that exemplars may name it.
     pub fn finished(&mut self, startup: &Startup, traced: bool) {
         let span = |id| traced.then_some((startup.trace_id, id));
-        self.leave(startup);
         self.metrics.clone().record(|| {
-            let labels = self.pod_labels(&startup.spec);
-            counter!(catalog::STARTUPS, with_outcome(&labels, startup.outcome)).increment(1);
-            if startup.outcome == Outcome::Ready {
-                for (name, length) in
-                    [(catalog::STARTUP_DURATION, Some(startup.duration())), (catalog::SLI_DURATION, startup.sli)]
-                {
-                    if let Some(length) = length {
-                        observe(&histogram!(name, labels.clone()), length.as_seconds(), span(startup.root_id));
-                    }
-                }
+            self.under_way.remove(startup);
+            self.count_failures(startup);
+            match startup.restart {
+                None => self.count_first(startup, span(startup.root_id)),
+                Some((trigger, _)) => count_restart(startup, trigger, span(startup.root_id)),
             }
             for step in &startup.steps {
                 let label = self.step_label(&step.kind);
                 counter!(catalog::CRITICAL_PATH, vec![label.clone()])
                     .increment(step.critical.0.try_into().unwrap_or(0));
-                if let Some(failure) = &step.failure {
-                    counter!(catalog::STEP_FAILURES, vec![label, Label::new("reason", failure.reason)]).increment(1);
-                } else if let Some(end) = step.end {
+                if let (None, Some(end)) = (&step.failure, step.end) {
                     let seconds = end.since(step.start).as_seconds();
                     observe(&histogram!(catalog::STEP_DURATION, vec![label]), seconds, span(step.id));
                 }
@@ -98,9 +111,40 @@ impl StartupMetrics {
         self.metrics.record(|| gauge!(catalog::SOURCE_UP, "source" => source.name()).set(u8::from(up)));
     }
 
-    /// Stops counting it as starting, and says whether it was.
-    fn leave(&mut self, startup: &Startup) -> bool {
-        self.starting.remove(&startup.trace_id).map(|series| series.decrement(1)).is_some()
+    fn count_first(&mut self, startup: &Startup, root: Option<(TraceId, StepId)>) {
+        let labels = self.pod_labels(&startup.spec);
+        counter!(catalog::STARTUPS, with_outcome(&labels, startup.outcome)).increment(1);
+        if startup.outcome == Outcome::Ready {
+            observe(&histogram!(catalog::STARTUP_DURATION, labels.clone()), startup.duration().as_seconds(), root);
+            if let Some(sli) = startup.sli {
+                observe(&histogram!(catalog::SLI_DURATION, labels), sli.as_seconds(), root);
+            }
+        }
+        if let Some(result) = self.verdict(startup) {
+            counter!(catalog::SLO_STARTUPS, "result" => result).increment(1);
+        }
+        counter!(catalog::CLOCK_SKEWS).increment(startup.clock_skew.is_some().into());
+        gauge!(catalog::CLOCK_SKEW).set(startup.clock_skew.unwrap_or_default().as_seconds());
+    }
+
+    fn verdict(&self, startup: &Startup) -> Option<&'static str> {
+        match (startup.outcome, startup.duration() > self.objective) {
+            // It was judged at the deadline.
+            _ if startup.stuck => None,
+            (Outcome::Ready, false) => Some(MET),
+            (Outcome::Ready | Outcome::Failed | Outcome::Deleted, true) => Some(MISSED),
+            _ => None,
+        }
+    }
+
+    /// Takes out the startup's ledger, and returns it up to date.
+    fn count_failures(&mut self, startup: &Startup) -> Ledger {
+        let mut ledger = self.failures.remove(&startup.trace_id).unwrap_or_default();
+        ledger.settle(startup, |step, reason, attempts| {
+            counter!(catalog::STEP_FAILURES, vec![self.step_label(step), Label::new("reason", reason)])
+                .increment(attempts);
+        });
+        ledger
     }
 
     fn step_label(&mut self, step: &str) -> Label {
@@ -139,6 +183,14 @@ impl<T: Clone + Eq + Hash> FirstFew<T> {
     }
 }
 
+fn count_restart(startup: &Startup, trigger: Trigger, root: Option<(TraceId, StepId)>) {
+    let labels = vec![Label::new("trigger", trigger.name())];
+    counter!(catalog::RESTARTS, with_outcome(&labels, startup.outcome)).increment(1);
+    if startup.outcome == Outcome::Ready {
+        observe(&histogram!(catalog::RESTART_DURATION, labels), startup.duration().as_seconds(), root);
+    }
+}
+
 /// `rate` misses the first rise of a series that it has not seen at zero.
 fn create_at_zero(labels: &[Label]) {
     for outcome in Outcome::FINAL {
@@ -147,6 +199,27 @@ fn create_at_zero(labels: &[Label]) {
     for name in [catalog::STARTUP_DURATION, catalog::SLI_DURATION] {
         let _registered = histogram!(name, labels.to_vec());
     }
+}
+
+fn create_fixed_series_at_zero() {
+    for trigger in [Trigger::SandboxLost, Trigger::RestartAllContainers] {
+        let labels = vec![Label::new("trigger", trigger.name())];
+        for outcome in Outcome::FINAL {
+            counter!(catalog::RESTARTS, with_outcome(&labels, outcome)).increment(0);
+        }
+        let _registered = histogram!(catalog::RESTART_DURATION, labels);
+    }
+    for (step, reasons) in failures::EXPECTED {
+        for reason in *reasons {
+            counter!(catalog::STEP_FAILURES, "step" => *step, "reason" => *reason).increment(0);
+        }
+    }
+    for result in [MET, MISSED] {
+        counter!(catalog::SLO_STARTUPS, "result" => result).increment(0);
+    }
+    counter!(catalog::STUCK_STARTUPS).increment(0);
+    counter!(catalog::CLOCK_SKEWS).increment(0);
+    gauge!(catalog::CLOCK_SKEW).set(0);
 }
 
 fn with_outcome(labels: &[Label], outcome: Outcome) -> Vec<Label> {

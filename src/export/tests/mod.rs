@@ -6,6 +6,7 @@ mod metrics;
 mod sample;
 mod settings;
 mod traces;
+mod trouble;
 
 use std::time::Duration;
 

@@ -102,3 +102,13 @@ async fn the_agents_own_spans_share_the_queue_on_request() {
         assert!(resources.all(|resource| resource.attributes.contains(&attribute("service.name", "agent"))));
     }
 }
+
+#[test]
+fn a_parent_is_on_the_critical_path_through_its_child() {
+    let mut startup = shop(1);
+    (startup.steps[0].critical.0, startup.steps[2].critical.0) = (0, 0);
+    let trace = crate::export::spans::trace(&startup, Default::default());
+    let steps = trace.scope_spans[0].spans[1..].iter();
+    let marked = steps.map(|span| span.attributes.contains(&attribute("podspan.critical_path", true)));
+    assert_eq!(Vec::from_iter(marked), [true, true, false, true]);
+}
