@@ -69,7 +69,7 @@ pub fn describe() {
     describe_gauge!(OLDEST_AGE, Unit::Seconds, "Age of the oldest startup that each step holds up.");
     describe_gauge!(SANDBOX_FAILING_PODS, "Pods that are starting now and whose sandbox has failed 3 times or more.");
     describe_counter!(CLOCK_SKEWS, "First startups that showed the API server's clock ahead of the node's.");
-    describe_gauge!(CLOCK_SKEW, Unit::Seconds, "The least by which it was ahead in the latest first startup.");
+    describe_gauge!(CLOCK_SKEW, Unit::Seconds, "The API server clock's least lead in the latest first startup.");
     describe_gauge!(SOURCE_UP, "Whether a source of facts is working.");
     describe_gauge!(BUILD_INFO, "Always 1, with podspan's version as a label.");
     describe_counter!(EXPORTED_SPANS, "Spans that the OTLP receiver accepted.");
