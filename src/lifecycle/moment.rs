@@ -22,6 +22,10 @@ impl Moment {
         Self { at, slack: NODE_SLACK, source }
     }
 
+    pub fn file(at: Time) -> Self {
+        Self::sharp(at, Source::Files)
+    }
+
     pub fn inferred(at: Time, slack: Micros) -> Self {
         Self { at, slack: slack.max(NODE_SLACK), source: Source::Inferred }
     }

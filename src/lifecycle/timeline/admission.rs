@@ -20,7 +20,7 @@ pub fn arrival(spec: &PodSpec, pod: &Evidence) -> Moment {
     let accounts = [
         pod.received.map(|at| Moment::sharp(at, Source::Cri)),
         pod.sighted.map(|at| Moment::sharp(at, Source::Pods)),
-        pod.directory.map(|at| Moment::sharp(at, Source::Files)),
+        pod.directory.map(Moment::file),
         pod.status.acknowledged.map(|second| Moment::sharp(second + SECOND, Source::Pods).with_slack(SECOND)),
     ];
     first_of(accounts).unwrap_or(Moment::inferred(spec.created, SECOND))
@@ -69,12 +69,12 @@ fn set_up_begins(spec: &PodSpec, pod: &Evidence) -> Option<Moment> {
     match pod.directory {
         Some(directory) if first.is_none_or(|first| first > directory + VOLUME_MANAGER_DELAY) => {
             Some(if spec.volumes.is_empty() {
-                Moment::sharp(directory, Source::Files)
+                Moment::file(directory)
             } else {
                 // A volume that first fetches something, or fails to, leaves no sign of when it was taken up.
                 Moment::inferred(directory + Micros::millis(200), Micros::millis(200))
             })
         }
-        _ => first.map(|at| Moment::sharp(at, Source::Files)),
+        _ => first.map(Moment::file),
     }
 }

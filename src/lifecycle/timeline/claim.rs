@@ -3,7 +3,6 @@
 
 use super::lane::{Handover, Lane};
 use super::scene::{Scene, Warned};
-use crate::lifecycle::fact::Source;
 use crate::lifecycle::moment::{Moment, NODE_SLACK, SECOND};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{kind, reason};
@@ -14,7 +13,6 @@ const LONGEST_CALL: Micros = Micros::seconds(46);
 pub fn draw(lane: &mut Lane, scene: &Scene<'_>, claim: &str, later: Option<Time>) {
     let warned = scene.warned(|warning| warning.reason == "FailedPrepareDynamicResources");
     let seen = scene.pod.claims.get(claim);
-    let file = |at: Time| Moment::sharp(at, Source::Files);
     let listed = seen.and_then(|seen| seen.listed);
     if listed.is_none() && warned.is_none() {
         return match later.is_some() || lane.handover == Handover::Unobserved {
@@ -23,15 +21,15 @@ pub fn draw(lane: &mut Lane, scene: &Scene<'_>, claim: &str, later: Option<Time>
         };
     }
 
-    let mut begin = listed.map_or(lane.cursor, file);
+    let mut begin = listed.map_or(lane.cursor, Moment::file);
     let mut checkpoints = scene.node.checkpoints(begin.at, later.map_or(begin.at, |later| later + NODE_SLACK));
-    let end = later.map(|later| file(checkpoints.next().map_or(later, |written| written.min(later))));
+    let end = later.map(|later| Moment::file(checkpoints.next().map_or(later, |written| written.min(later))));
     if warned.is_some() || end.map_or(scene.until, |end| end.at).since(begin.at) > LONGEST_CALL {
         let Warned { count, message } = warned.unwrap_or_default();
         let step = lane.failed_unseen(kind::DRA, claim, begin, SECOND);
         step.fail(reason::classify(kind::DRA, message), message).count = count.max(1);
         match end {
-            Some(end) => begin = checkpoints.next().map_or(end.with_slack(SECOND), file),
+            Some(end) => begin = checkpoints.next().map_or(end.with_slack(SECOND), Moment::file),
             None => lane.wait_until(None),
         }
     }

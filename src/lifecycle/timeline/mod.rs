@@ -4,6 +4,7 @@ mod admission;
 mod claim;
 mod container;
 mod lane;
+mod launch;
 mod probe;
 mod pull;
 mod readiness;

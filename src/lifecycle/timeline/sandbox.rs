@@ -30,7 +30,7 @@ pub fn draw(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
 fn draw_attempts(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
     let warned = scene.warned(|warning| warning.reason == "FailedCreatePodSandBox");
     let attempts: Vec<_> = scene.sandboxes().collect();
-    let mut requested = scene.pod.sandbox_requested.filter(|&at| scene.holds(at)).map(file);
+    let mut requested = scene.pod.sandbox_requested.filter(|&at| scene.holds(at)).map(Moment::file);
     let seen_failures = attempts.iter().filter(|attempt| attempt.seen.running.is_none()).map(|attempt| attempt.count);
     let unseen_failures = warned.map_or(0, |warned| warned.count).saturating_sub(seen_failures.sum());
 
@@ -54,7 +54,7 @@ fn draw_attempts(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
         }
         let networked = sandbox.networks.values().map(|(ready, _)| *ready).max();
         let last_sign = networked.unwrap_or(attempt.began);
-        let abandoned = first_of([namespace.removed.map(file), sandbox.stopped])
+        let abandoned = first_of([namespace.removed.map(Moment::file), sandbox.stopped])
             .or_else(|| attempts.get(index + 1).map(|next| Moment::inferred(last_sign, next.began.since(last_sign))));
         let followed = later.filter(|&later| abandoned.is_none_or(|abandoned| later < abandoned.at));
         let running = match sandbox.running {
@@ -65,10 +65,14 @@ fn draw_attempts(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
 
         let step = lane.work(kind::SANDBOX, "", begin, running.or(abandoned));
         step.set("podspan.sandbox.id", &*attempt.key);
-        let networks_begin = namespace.made.map_or(step.start.with_slack(NAMESPACE_DELAY), file);
+        let networks_begin = namespace.made.map_or(step.start.with_slack(NAMESPACE_DELAY), Moment::file);
         for (interface, (ready, name)) in &sandbox.networks {
-            let network =
-                step.children.push_mut(Draft::new(kind::NETWORK, interface, networks_begin, Some(file(*ready))));
+            let network = step.children.push_mut(Draft::new(
+                kind::NETWORK,
+                interface,
+                networks_begin,
+                Some(Moment::file(*ready)),
+            ));
             network.set("podspan.network.name", &**name);
         }
         let in_network = namespace.made.is_some() && networked.is_none();
@@ -103,13 +107,9 @@ fn draw_attempts(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
     }
 }
 
-fn file(at: Time) -> Moment {
-    Moment::sharp(at, Source::Files)
-}
-
-pub fn begin_of(scene: &Scene<'_>, attempt: &Attempt<String, Sandbox>) -> Moment {
+fn begin_of(scene: &Scene<'_>, attempt: &Attempt<String, Sandbox>) -> Moment {
     let namespace = attempt.seen.netns.as_deref().and_then(|name| scene.node.namespace(name).made);
-    first_of([namespace.map(file), attempt.seen.created]).unwrap_or(Moment::inferred(attempt.began, SECOND))
+    first_of([namespace.map(Moment::file), attempt.seen.created]).unwrap_or(Moment::inferred(attempt.began, SECOND))
 }
 
 /// The end of a first attempt that left no result: a namespace made on the request's heels and removed again.
@@ -117,7 +117,7 @@ fn abandoned_namespace(scene: &Scene<'_>, requested: Time, before: Time) -> Opti
     let on_its_heels = |made: Option<Time>| made.is_none_or(|made| made <= requested + NAMESPACE_DELAY);
     let mut candidates = scene.node.namespaces(requested).take_while(|namespace| on_its_heels(namespace.made));
     let only = candidates.next().filter(|_| candidates.next().is_none() && !scene.spec.host_network)?;
-    only.made.and(only.removed).filter(|&removed| removed < before).map(file)
+    only.made.and(only.removed).filter(|&removed| removed < before).map(Moment::file)
 }
 
 fn fail<'a>(step: &'a mut Draft, warned: Option<Warned<'_>>, in_network: bool) -> &'a mut Draft {

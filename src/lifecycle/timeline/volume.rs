@@ -3,7 +3,6 @@
 use super::lane::{Draft, Handover, Lane};
 use super::scene::{Scene, Warned};
 use crate::lifecycle::evidence::VolumeEvidence;
-use crate::lifecycle::fact::Source;
 use crate::lifecycle::moment::Moment;
 use crate::lifecycle::spec::{FsGroupPolicy, Volume};
 use crate::lifecycle::time::{Micros, Time};
@@ -57,7 +56,6 @@ fn draw_attempts(
     warned: Option<Warned<'_>>,
     later: Option<Time>,
 ) {
-    let file = |at: Time| Moment::sharp(at, Source::Files);
     let Some(first) = seen.first_sign() else { return lane.finish(Handover::Unobserved) };
     let staged = seen.staging.as_deref().and_then(|staging| scene.node.staging_begun(staging));
     let staged = staged.filter(|at| (lane.cursor.earliest()..=first).contains(at));
@@ -73,7 +71,7 @@ fn draw_attempts(
             break;
         };
         let message = warned.unwrap_or_default().message;
-        attempt_step(lane, volume, file(begun), Some(file(removed.began)));
+        attempt_step(lane, volume, Moment::file(begun), Some(Moment::file(removed.began)));
         lane.back_off(&volume.name).fail(reason::classify(kind::VOLUME, message), message).count = attempt.count;
         failed += 1;
         match next.or(seen.mounted) {
@@ -89,15 +87,15 @@ fn draw_attempts(
     let mounted = seen
         .mounted
         .filter(|&at| Some(at) != scene.pod.sandbox_requested)
-        .map(file)
+        .map(Moment::file)
         .or(later.map(|later| Moment::inferred(later, later.since(begun))));
     let walks = scene.spec.fs_group.is_some() && seen.plugin == "csi";
     let owned = seen.root_changed.filter(|&changed| walks && seen.mounted.is_some_and(|mounted| changed > mounted));
-    let owned = owned.map(|changed| file(changed.min(later.unwrap_or(changed))));
+    let owned = owned.map(|changed| Moment::file(changed.min(later.unwrap_or(changed))));
     let walking = walks && owned.is_none() && later.is_none() && seen.root_changed.is_none();
-    let step = attempt_step(lane, volume, file(begun), owned.or(mounted).filter(|_| !walking));
+    let step = attempt_step(lane, volume, Moment::file(begun), owned.or(mounted).filter(|_| !walking));
     if owned.is_some() || walking || !step.children.is_empty() {
-        step.part(kind::VOLUME_MOUNT, file(begun), mounted);
+        step.part(kind::VOLUME_MOUNT, Moment::file(begun), mounted);
     }
     if let Some(mounted) = mounted.filter(|_| owned.is_some() || walking) {
         let policy = if scene.spec.fs_group == Some(FsGroupPolicy::Always) { "Always" } else { "OnRootMismatch" };
