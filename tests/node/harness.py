@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
 HERE = Path(__file__).resolve().parent
 LAB_FOLDER = HERE.parent / "lab"
 LAB = LAB_FOLDER / "lab"
@@ -51,11 +54,11 @@ class Lab:
     def answers(self, url: str) -> bool:
         return self.attempt("curl", "--fail", "--noproxy", "*", "--max-time", "2", url).returncode == 0
 
-    def score(self, scenarios: Sequence[str], *options: str) -> subprocess.CompletedProcess[str]:
+    def score(self, scenarios: Sequence[str], *options: str | Path) -> subprocess.CompletedProcess[str]:
         """Plays the scenarios against the agent on the default port, and prints the scorer's summary."""
         result = self.attempt("python3", "score.py", *options, *(f"scenarios/{name}.yaml" for name in scenarios))
         runtime = self.run("containerd", "--version").split()[2]
-        print(f"\ncontainerd {runtime}:", *result.stdout.splitlines()[-1:])
+        print(f"\ncontainerd {runtime}:", *(line for line in result.stdout.splitlines() if " steps, error " in line))
         return result
 
     def last_step_end(self, pod: str) -> float:
@@ -129,6 +132,17 @@ class Receiver(Process):
     def requests(self) -> list[tuple[float, bytes]]:
         """Each export request that otel-tui accepted, with the time at which it did."""
         return sorted((float(file.stem), file.read_bytes()) for file in self.folder.glob("*.request"))
+
+    def spans(self, pod: str) -> list[tuple[float, Span]]:
+        """The pod's spans, each with the time at which it arrived."""
+        return [
+            (arrival, span)
+            for arrival, request in self.requests()
+            for group in ExportTraceServiceRequest.FromString(request).resource_spans
+            if any((pair.key, pair.value.string_value) == ("k8s.pod.name", pod) for pair in group.resource.attributes)
+            for scope in group.scope_spans
+            for span in scope.spans
+        ]
 
     def last_screen(self) -> str:
         self.stop()

@@ -9,8 +9,6 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from harness import PODSPAN, SCORED_SCENARIOS, Agent, Lab, Receiver, running_lab
 
@@ -57,24 +55,13 @@ def seconds(time: str) -> float:
     return datetime.fromisoformat(time).timestamp()
 
 
-def received_spans(receiver: Receiver, pod: str) -> list[tuple[float, Span]]:
-    return [
-        (arrival, span)
-        for arrival, request in receiver.requests()
-        for group in ExportTraceServiceRequest.FromString(request).resource_spans
-        if any((pair.key, pair.value.string_value) == ("k8s.pod.name", pod) for pair in group.resource.attributes)
-        for scope in group.scope_spans
-        for span in scope.spans
-    ]
-
-
 def test_every_true_step_is_reported_on_time(run: Run) -> None:
     assert run.score.returncode == 0, run.score.stdout + run.score.stderr
 
 
 @pytest.mark.parametrize("protocol", RECEIVER_PORTS)
 def test_the_trace_arrives_within_two_seconds_of_ready(run: Run, protocol: str) -> None:
-    last_arrival = max(arrival for arrival, _ in received_spans(run.receivers[protocol], SHOP))
+    last_arrival = max(arrival for arrival, _ in run.receivers[protocol].spans(SHOP))
     delay = last_arrival - run.lab.last_step_end(SHOP)
     print(f"\n{protocol}: the trace was accepted {delay:.3f} s after the readiness probe passed")
     assert 0 < delay <= 2
@@ -83,7 +70,7 @@ def test_the_trace_arrives_within_two_seconds_of_ready(run: Run, protocol: str) 
 @pytest.mark.parametrize("protocol", RECEIVER_PORTS)
 def test_the_trace_is_well_formed_and_is_the_apis_startup(run: Run, protocol: str) -> None:
     startup = shop(run.exported[protocol])
-    spans = [span for _, span in received_spans(run.receivers[protocol], SHOP)]
+    spans = [span for _, span in run.receivers[protocol].spans(SHOP)]
     by_id = {span.span_id: span for span in spans}
     [root] = [span for span in spans if not span.parent_span_id]
 

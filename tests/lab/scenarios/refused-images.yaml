@@ -1,0 +1,25 @@
+# Three ways for a registry to say no.
+# after 4 kubectl delete pod image-missing image-denied image-limited --now
+# fails image-missing pull/app image_missing
+# fails image-denied pull/app image_denied
+# fails image-limited pull/app image_rate_limited
+# outcomes image-missing deleted
+# outcomes image-denied deleted
+# outcomes image-limited deleted
+apiVersion: v1
+kind: Pod
+metadata: {name: image-missing}
+spec:
+  containers: [{name: app, image: "localhost:5000/refused:missing"}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: image-denied}
+spec:
+  containers: [{name: app, image: "localhost:5000/refused:denied"}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: image-limited}
+spec:
+  containers: [{name: app, image: "localhost:5000/refused:limited"}]
