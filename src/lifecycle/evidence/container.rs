@@ -45,18 +45,21 @@ impl ContainerEvidence {
             self.mounts = mounts.iter().take(NAME_LIMIT).cloned().collect();
             return;
         }
-        self.instances.note(id, moment.at, |instance| match stage {
-            ContainerStage::Prepared => keep_best(&mut instance.prepared, moment),
-            ContainerStage::Created => keep_best(&mut instance.created, moment),
-            ContainerStage::Started => keep_best(&mut instance.started, moment),
-            ContainerStage::Exited { code, reason } => note_end(&mut instance.exit, moment, *code, reason),
-            // Probes go on for as long as it lives, and would crowd out the one that passed.
-            _ if instance.shown_ready.is_some_and(|shown| moment.at > shown.seen) => {}
-            ContainerStage::ExecBegun { exec } => instance.execs.note(exec, moment.at, |_| {}),
-            ContainerStage::ExecEnded { exec, code } => {
-                instance.execs.note(exec, moment.at, |end| note_end(end, moment, *code, ""));
+        self.instances.note(id, moment.at, |instance| {
+            match stage {
+                ContainerStage::Prepared => keep_best(&mut instance.prepared, moment),
+                ContainerStage::Created => keep_best(&mut instance.created, moment),
+                ContainerStage::Started => keep_best(&mut instance.started, moment),
+                ContainerStage::Exited { code, reason } => note_end(&mut instance.exit, moment, *code, reason),
+                // Probes go on for as long as it lives, and would crowd out the one that passed.
+                _ if instance.shown_ready.is_some_and(|shown| moment.at > shown.seen) => {}
+                ContainerStage::ExecBegun { exec } => instance.execs.note(exec, moment.at, |_| {}),
+                ContainerStage::ExecEnded { exec, code } => {
+                    instance.execs.note(exec, moment.at, |end| note_end(end, moment, *code, ""));
+                }
+                ContainerStage::Mounts(_) => {}
             }
-            ContainerStage::Mounts(_) => {}
+            instance.order_exit();
         });
     }
 
@@ -71,8 +74,14 @@ impl ContainerEvidence {
                     if status.started {
                         keep_first(&mut instance.shown_started, Shown::at(seen));
                     }
-                    if status.ready {
-                        keep_first(&mut instance.shown_ready, Shown::by(seen, pod.containers_ready));
+                    // A kubelet that has restarted may take a startup probe for passed, and then take that back.
+                    if !status.started
+                        && instance.shown_started < Some(Shown::at(seen))
+                        && holds_back_the_next(pod, status)
+                    {
+                        (instance.shown_started, instance.shown_ready) = (None, None);
+                    } else if status.ready {
+                        keep_first(&mut instance.shown_ready, Shown::by(seen, pod.containers_ready, run.started));
                     }
                 }
             });
@@ -99,9 +108,26 @@ impl ContainerEvidence {
                 note_end(&mut instance.exit, Moment::truncated(exit.at, seen), exit.code, &exit.reason);
                 keep_first(&mut instance.shown_exited, Shown::at(seen));
             }
+            instance.order_exit();
             also(instance);
         });
     }
+}
+
+impl Instance {
+    /// An exit known only by its second came no earlier than what the runtime showed.
+    fn order_exit(&mut self) {
+        let sharp = [self.created, self.started].into_iter().flatten().filter(|moment| moment.slack < SECOND);
+        if let (Some(exit), Some(latest)) = (self.exit.as_mut().filter(|exit| exit.moment.slack >= SECOND), sharp.max())
+        {
+            exit.moment.at = exit.moment.at.max(latest.at);
+        }
+    }
+}
+
+fn holds_back_the_next(pod: &PodStatus, status: &ContainerStatus) -> bool {
+    let next = pod.containers.iter().skip_while(|other| other.name != status.name).nth(1);
+    next.is_some_and(|next| next.current.is_none() && next.previous.is_none())
 }
 
 fn note_end(known: &mut Option<Ended>, moment: Moment, code: i32, reason: &str) {

@@ -43,8 +43,10 @@ impl Shown {
         Self { seen, second: None }
     }
 
-    pub fn by(seen: Time, condition: Option<Condition>) -> Self {
-        Self { seen, second: condition.filter(|condition| condition.holds).and_then(|condition| condition.since) }
+    /// A condition that has held since before `started` skipped a state, and its time is an earlier one's.
+    pub fn by(seen: Time, condition: Option<Condition>, started: Option<Time>) -> Self {
+        let since = condition.filter(|condition| condition.holds).and_then(|condition| condition.since);
+        Self { seen, second: since.filter(|_| since >= started) }
     }
 }
 
@@ -87,13 +89,13 @@ impl StatusEvidence {
         if latest_start.is_some() && runs().all(|run| run.is_some_and(|run| run.started.is_some())) {
             keep_first(&mut self.all_started, seen);
         }
-        for (first, condition) in [
-            (&mut self.sandbox_ready, status.sandbox_ready),
-            (&mut self.containers_ready, status.containers_ready),
-            (&mut self.ready, status.ready),
+        for (first, condition, started) in [
+            (&mut self.sandbox_ready, status.sandbox_ready, self.epoch),
+            (&mut self.containers_ready, status.containers_ready, latest_start),
+            (&mut self.ready, status.ready, latest_start),
         ] {
             if holds(condition) {
-                keep_first(first, Shown::by(seen, condition));
+                keep_first(first, Shown::by(seen, condition, started));
             }
         }
     }

@@ -5,7 +5,7 @@ use crate::lifecycle::fact::Source;
 use crate::lifecycle::moment::{Moment, SECOND};
 use crate::lifecycle::rules::{self, AfterExit, Trigger};
 use crate::lifecycle::spec::{PodSpec, RestartPolicy};
-use crate::lifecycle::time::Time;
+use crate::lifecycle::time::{Micros, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Restart {
@@ -59,7 +59,9 @@ fn lost_sandboxes(spec: &PodSpec, pod: &Evidence) -> Vec<Restart> {
     let replaced = sandboxes.iter().zip(sandboxes.iter().skip(1)).filter_map(|(old, new)| {
         let older_than_the_agent = old.seen.stopped.is_some_and(|stopped| stopped.at == old.began);
         let unseen_end = Moment::inferred(new.began - SECOND, SECOND);
-        (old.seen.running.is_some() || older_than_the_agent).then(|| old.seen.stopped.unwrap_or(unseen_end))
+        // A list finds it stopped only after the next one has begun.
+        let end = old.seen.stopped.map_or(unseen_end, |end| Moment { at: end.at.min(new.began - Micros(1)), ..end });
+        (old.seen.running.is_some() || older_than_the_agent).then_some(end)
     });
     replaced.map(lost).collect()
 }
