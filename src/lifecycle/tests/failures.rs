@@ -156,6 +156,33 @@ fn a_sidecar_that_crashes_after_the_app_began_holds_back_only_readiness() {
 }
 
 #[test]
+fn failures_of_an_http_probe_are_one_counted_attempt() {
+    let mut story = Story::new(&format!(
+        "containers: [{{name: app, readiness_probe: {{handler: {{http: {{port: 80}}}}, {PROBE}}}}}]"
+    ));
+    let unhealthy =
+        Warning { container: "app".into(), message: "Readiness probe failed".into(), count: 15, ..Warning::default() };
+    story.sandbox("s", 120, 300).launch("app-0", 305).noticed(1000).fact(
+        31_000,
+        Source::Events,
+        What::Warning(unhealthy),
+    );
+    assert_snapshot!(story.told());
+}
+
+#[test]
+fn a_restarted_kubelet_that_briefly_shows_a_probe_as_passed_is_not_believed() {
+    let mut story = Story::new(&format!(
+        "containers: [{{name: proxy, role: sidecar, startup_probe: {{handler: {{tcp: {{port: 1}}}}, {PROBE}}}}}, {{name: app}}]"
+    ));
+    story.sandbox("s", 120, 300).launch("proxy-0", 305).noticed(1000).started("proxy-0", 5000);
+    story.status(5300, |status| status.containers[0].started = false).started("proxy-0", 9000);
+    let startups = story.launch("app-0", 9010).ready(10_000).startups();
+    let probe = startups[0].steps.iter().find(|step| step.kind == "startup_probe").unwrap();
+    assert_eq!(probe.end, Some(at(9000)));
+}
+
+#[test]
 fn a_slow_status_is_told_from_the_relist_by_its_conditions_second() {
     let mut story = Story::new("containers: [{name: app}]");
     assert_snapshot!(story.sandbox("s", 120, 300).launch("app-0", 305).ready_late(1200, 9000).told());

@@ -124,7 +124,14 @@ impl Life<'_> {
         };
         match (refused, end) {
             (Some(exit), _) => {
-                step.fail(reason::RUNTIME_FAILED, "the runtime could not start the container's process");
+                // The runtime's own words quote the command, so the sources drop them unless asked not to.
+                let told = self
+                    .scene
+                    .warned(|warning| warning.container == *name && warning.message.contains("failed to create"));
+                step.fail(
+                    reason::RUNTIME_FAILED,
+                    told.map_or("the container's process could not be started", |told| told.message),
+                );
                 step.set("process.exit.code", i64::from(exit.code));
                 Flow::Failed
             }
@@ -158,7 +165,8 @@ impl Life<'_> {
             .warned(|warning| warning.reason == "FailedPostStartHook" && warning.container == self.container.name);
         let code = exec_end.map(|end| end.code).filter(|&code| code != 0);
         if code.is_some() || (exec_end.is_none() && warned.is_some() && self.exit.is_some() && shown.is_none()) {
-            step.fail(reason::HOOK_FAILED, "").set_known("process.exit.code", code.map(i64::from));
+            step.fail(reason::HOOK_FAILED, warned.unwrap_or_default().message)
+                .set_known("process.exit.code", code.map(i64::from));
             // The kubelet kills the container before it goes on.
             lane.then(kind::TEARDOWN, &self.container.name, self.exit.map(|exit| exit.moment));
             return if self.exit.is_some() { Flow::Failed } else { Flow::UnderWay };

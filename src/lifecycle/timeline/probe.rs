@@ -41,17 +41,25 @@ pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
 
     let step = lane.then(kind, &container.name, passed.or(exit.map(|exit| exit.moment)));
     describe(step, probe);
+    let prefix = if startup { "Startup" } else { "Readiness" };
+    let warned = scene.warned(|warning| warning.container == container.name && warning.message.starts_with(prefix));
     let mut last_failure = None;
     for exec in execs.iter().filter(|exec| passed.is_none_or(|passed| exec.began < passed.at)) {
         if let Some(end) = exec.seen.as_ref().filter(|end| end.code != 0) {
             let attempt = step.part(kind::PROBE_ATTEMPT, Moment { at: exec.began, ..end.moment }, Some(end.moment));
-            attempt.fail(reason::PROBE_FAILED, "").set("process.exit.code", i64::from(end.code)).count = exec.count;
+            attempt
+                .fail(reason::PROBE_FAILED, warned.unwrap_or_default().message)
+                .set("process.exit.code", i64::from(end.code))
+                .count = exec.count;
             last_failure = Some(end.moment);
         }
     }
-    let prefix = if startup { "Startup" } else { "Readiness" };
-    let warned = scene.warned(|warning| warning.container == container.name && warning.message.starts_with(prefix));
-    step.set_known("podspan.probe.failures", warned.map(|warned| i64::from(warned.count)));
+    if let Some(warned) = warned.filter(|_| step.children.is_empty()) {
+        // Only an Event shows these, and no time depends on an Event.
+        let sometime = Moment::inferred(from.at, step.end_or(scene.until).since(from.at));
+        step.part(kind::PROBE_ATTEMPT, sometime, Some(sometime)).fail(reason::PROBE_FAILED, warned.message).count =
+            warned.count;
+    }
 
     match (passed, exit) {
         (Some(passed), _) => {
