@@ -71,7 +71,8 @@ def play(scenario: Path) -> list[dict]:
         if all(map(settled, present)):
             time.sleep(1)
             return list(pods.values())
-    sys.exit(f"the pods of {scenario} did not settle")
+    unsettled = {pod["metadata"]["name"]: pod["status"] for pod in existing(names) if not settled(pod)}
+    sys.exit(f"the pods of {scenario} did not settle: {json.dumps(unsettled, indent=1)}")
 
 
 def existing(names: set[str]) -> list[dict]:

@@ -99,6 +99,5 @@ def test_a_reported_step_reaches_the_api_and_the_trace(node: Node) -> None:
 
 
 def test_each_refusal_of_an_image_has_its_own_reason(node: Node) -> None:
-    # Three pods at once on a small machine: test_scenarios.py judges the times of all scenarios together.
-    score = node.lab.score(["refused-images"], "--median-ms", "50", "--p95-ms", "250")
+    score = node.lab.score(["refused-images"])
     assert score.returncode == 0, score.stdout + score.stderr
