@@ -52,7 +52,7 @@ pub fn draw_finished(lane: &mut Lane, scene: &Scene<'_>, request: &Request<'_>) 
     if !asking && request.followed.is_none_or(|followed| followed.since(end.at) > HAND_OFF) {
         return false;
     }
-    let begin = match lease_of(scene, lane.cursor.earliest(), pull.end.at) {
+    let begin = match lease_of(scene, lane.cursor.earliest(), pull.end.at, end.at) {
         Some(made) => Moment::sharp(made, Source::Containerd),
         None => begin_without_lease(lane, scene, &image, end, polled),
     };
@@ -134,10 +134,10 @@ fn entered(lane: &Lane) -> Option<Moment> {
 }
 
 /// When the lease was made that was released as a pull ended.
-fn lease_of(scene: &Scene<'_>, from: Time, end: Time) -> Option<Time> {
+fn lease_of(scene: &Scene<'_>, from: Time, announced: Time, end: Time) -> Option<Time> {
     let made_in_time = scene.node.leases(from).take_while(|(made, _)| *made < end);
     let released_then = made_in_time.filter_map(|(made, lease)| match lease.gone {
-        Some((listed, gone)) => (gone + NODE_SLACK >= end && listed <= end + HAND_OFF).then_some((gone, made)),
+        Some((listed, gone)) => (gone + NODE_SLACK >= announced && listed <= end + HAND_OFF).then_some((gone, made)),
         None => Some((Time::MAX, made)),
     });
     released_then.min().map(|(_, made)| made)
@@ -145,17 +145,23 @@ fn lease_of(scene: &Scene<'_>, from: Time, end: Time) -> Option<Time> {
 
 fn begin_without_lease(lane: &Lane, scene: &Scene<'_>, image: &str, end: Moment, polled: bool) -> Moment {
     let from = entered(lane).filter(|entered| entered.at < end.at && lane.handover != Handover::Unobserved);
-    let others = scene.node.pulls(from.unwrap_or(lane.cursor).at, end.at - NEGLIGIBLE.times(2));
-    let ahead = others.rev().find(|pull| pull.image != image || !polled).map(|pull| pull.end);
-    match (ahead, from) {
+    let since = from.unwrap_or(lane.cursor);
+    let mut earlier = scene.node.pulls(since.at, end.at - NODE_SLACK).rev();
+    if polled {
         // Whether pulls are serial on this node cannot be told from their ends alone.
-        (Some(ahead), _) if polled => {
-            Moment::inferred(ahead.at, ahead.at.since(from.unwrap_or(lane.cursor).earliest()))
-        }
-        (Some(ahead), _) if end.at.since(ahead.at) < HAND_OFF => ahead,
-        (_, Some(from)) => Moment::inferred(from.at, from.slack),
-        (_, None) if polled => Moment::inferred(end.at, end.at.since(lane.cursor.earliest())),
-        (_, None) => Moment::inferred((end.at - Micros::millis(50)).max(lane.cursor.at), LEASE_POLL),
+        return match (earlier.find(|pull| pull.image != image), from) {
+            (Some(ahead), _) => Moment::inferred(ahead.end.at, ahead.end.at.since(since.earliest())),
+            (None, Some(from)) => Moment::inferred(from.at, from.slack),
+            (None, None) => Moment::inferred(end.at, end.at.since(since.earliest())),
+        };
+    }
+    // A pull whose lease was never listed was a short one.
+    let waited = end.at.since(since.at) > LEASE_POLL.times(3);
+    let ahead = earlier.find(|pull| waited || pull.image != image).filter(|pull| end.at.since(pull.end.at) < HAND_OFF);
+    match (ahead, from) {
+        (Some(ahead), _) => ahead.end,
+        (None, Some(from)) if !waited => Moment::inferred(from.at, from.slack),
+        (None, _) => Moment::inferred((end.at - Micros::millis(50)).max(lane.cursor.at), LEASE_POLL),
     }
 }
 
@@ -171,8 +177,9 @@ fn attempt<'a>(
     let waited = entered(lane).filter(|entered| !retrying && begin.at.since(entered.at) > NEGLIGIBLE);
     let mut begin = begin;
     if let Some(entered) = waited {
-        let ahead = pull_ahead(scene, (begin.at - HAND_OFF).max(entered.at), begin.at + NODE_SLACK, end);
-        if ahead.is_some() || lease_released(scene, entered.at, begin.at) {
+        let released = scene.node.pulls((begin.at - HAND_OFF).max(entered.at), begin.at).next().is_some();
+        if released || lease_released(scene, entered.at, begin.at) {
+            let ahead = pull_ahead(scene, entered.at, begin.at);
             let queue = lane.work(kind::WAIT_PULL_QUEUE, request.subject, entered, Some(begin));
             queue.set_known("podspan.ahead.image", ahead.map(|pull| &*pull.image));
             queue.set_known("podspan.ahead.pod", ahead.and_then(|pull| pull.pod.as_deref()));
@@ -183,13 +190,13 @@ fn attempt<'a>(
     lane.work(kind::PULL, request.subject, begin, end).set("container.image.name", request.image)
 }
 
-/// An image is announced under its tag and its digest; people know it by the tag.
-fn pull_ahead<'a>(scene: &Scene<'a>, from: Time, until: Time, own_end: Option<Moment>) -> Option<&'a Pull> {
-    let others = scene
-        .node
-        .pulls(from, until)
-        .filter(|pull| own_end.is_none_or(|own| pull.end.at + NEGLIGIBLE.times(2) < own.at));
-    others.max_by_key(|pull| (pull.pod.is_some(), !pull.image.contains('@')))
+/// The pull that held the queue for the longest part of a wait.
+fn pull_ahead<'a>(scene: &Scene<'a>, from: Time, until: Time) -> Option<&'a Pull> {
+    let mut previous = from;
+    let ends = scene.node.pulls(from, until).map(|pull| pull.end.at);
+    let (_, end) = ends.map(|end| (end.since(std::mem::replace(&mut previous, end)), end)).max()?;
+    // An image is announced under its tag and its digest; people know it by the tag.
+    scene.node.pulls(end, (end + NEGLIGIBLE).min(until)).min_by_key(|pull| pull.image.contains('@'))
 }
 
 /// Whether a pull that was under way before `begin` ended then, with or without an image.
