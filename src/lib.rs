@@ -8,6 +8,8 @@ mod api;
 mod cli;
 mod clock;
 mod convert;
+#[cfg(all(feature = "run", target_os = "linux"))]
+mod drive;
 mod export;
 mod lifecycle;
 #[cfg(target_os = "linux")]

@@ -3,6 +3,8 @@
 
 mod analysis;
 mod assemble;
+#[cfg(all(feature = "run", target_os = "linux"))]
+pub mod driven;
 pub mod engine;
 mod evidence;
 pub mod fact;

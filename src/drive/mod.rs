@@ -1,0 +1,5 @@
+//! `podspan run`: does on a CRI runtime what the engine says is due.
+
+pub mod manifest;
+
+pub mod node;
