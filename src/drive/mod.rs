@@ -1,5 +1,7 @@
 //! `podspan run`: does on a CRI runtime what the engine says is due.
 
+pub mod call;
+
 pub mod manifest;
 
 pub mod node;
