@@ -2,6 +2,8 @@
 
 pub mod call;
 
+pub mod cri_wire;
+
 pub mod manifest;
 
 pub mod node;
