@@ -20,7 +20,7 @@ pub fn container(container: &api::Container, role: Role, volumes: &[Volume]) -> 
         post_start: post_start.and_then(|handler| hook(container, handler)),
         startup_probe: container.startup_probe.as_ref().and_then(|startup| probe(container, startup)),
         readiness_probe: container.readiness_probe.as_ref().and_then(|readiness| probe(container, readiness)),
-        exec_liveness_probe: container.liveness_probe.as_ref().is_some_and(|liveness| liveness.exec.is_some()),
+        liveness_probe: container.liveness_probe.as_ref().and_then(|liveness| probe(container, liveness)),
         claimed_mounts: mounts(container).filter(is_claimed).collect(),
     }
 }

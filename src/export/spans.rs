@@ -159,6 +159,7 @@ fn own_attribute(key: &str, value: &Value) -> KeyValue {
     match value {
         Value::Text(text) => attribute(key, text.clone()),
         Value::Integer(integer) => attribute(key, *integer),
+        Value::Number(number) => attribute(key, *number),
         Value::Flag(flag) => attribute(key, *flag),
     }
 }

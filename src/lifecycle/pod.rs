@@ -216,14 +216,6 @@ impl Pod {
             pod.status.all_started.filter(|_| measured).map(|end| sli::measure(spec.created.min(start), end, &steps));
         let skew = spec.created.since(start);
         let startup = Startup {
-            trace_id,
-            root_id: trace_id.root_id(),
-            uid: uid.to_owned(),
-            spec: Arc::clone(spec),
-            outcome,
-            start,
-            end: ending.map(|(_, end)| end),
-            as_of,
             restart: episode.restart.map(|restart| (restart.trigger, first_trace)),
             ready_to_start_containers: sandbox_ready.map(|at| at.within(start, as_of)),
             sli,
@@ -234,6 +226,7 @@ impl Pod {
             sources: pod.sources.iter().copied().filter(|&source| source != Source::Inferred).collect(),
             steps,
             omitted_steps,
+            ..Startup::new(trace_id, uid, spec, outcome, start, as_of)
         };
         Some((startup, pending))
     }

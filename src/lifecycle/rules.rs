@@ -1,11 +1,16 @@
 //! The order of a pod's lifecycle, and its restart rules. Nothing else knows either.
 
+use std::collections::BTreeMap;
+
+use super::kind;
 use super::spec::{Container, PodSpec, RestartPolicy, Role};
 
 /// A part of a startup whose steps follow one another. Numbers index the spec's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unit {
     Admission,
+    /// A container's image, if it is pulled ahead of its turn.
+    Image(usize),
     Volume(usize),
     Claim(usize),
     Sandbox,
@@ -75,9 +80,24 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The kubelet's order.
     pub fn of(spec: &PodSpec) -> Self {
+        Self::build(spec, false)
+    }
+
+    /// The same, but every image is pulled from the start, beside the set-up.
+    #[cfg_attr(not(all(feature = "run", target_os = "linux")), expect(dead_code))]
+    pub fn with_early_pulls(spec: &PodSpec) -> Self {
+        Self::build(spec, true)
+    }
+
+    fn build(spec: &PodSpec, early_pulls: bool) -> Self {
         let mut plan = Self { stages: Vec::new() };
         let mut needs = plan.side_by_side([Unit::Admission], Vec::new());
+        let mut images = BTreeMap::new();
+        for (index, container) in spec.containers.iter().enumerate().filter(|_| early_pulls) {
+            images.entry(&container.image).or_insert_with(|| plan.side_by_side([Unit::Image(index)], needs.clone()));
+        }
         needs = plan.side_by_side((0..spec.volumes.len()).map(Unit::Volume), needs);
         needs = plan.side_by_side((0..spec.claims.len()).map(Unit::Claim), needs);
         needs = plan.side_by_side([Unit::Sandbox], needs);
@@ -92,6 +112,7 @@ impl Plan {
             let regular = container.role == Role::Regular;
             let probes_need = (regular && stage < last_container)
                 .then_some(Need { stage: last_container, milestone: Milestone::Attempted });
+            needs.extend(images.get(&container.image).into_iter().flatten());
             plan.stages.push(Stage { unit: Unit::Container(index), needs, probes_need });
             // A regular container that fails does not hold back the next; an init container or sidecar does.
             needs = vec![Need { stage, milestone: if regular { Milestone::Attempted } else { Milestone::Cleared } }];
@@ -135,7 +156,7 @@ impl Unit {
     /// Whether its work still stands when the containers start again.
     pub fn survives(self, trigger: Trigger) -> bool {
         match self {
-            Self::Admission | Self::Volume(_) | Self::Claim(_) => true,
+            Self::Admission | Self::Image(_) | Self::Volume(_) | Self::Claim(_) => true,
             Self::Sandbox | Self::ImageVolume(_) => trigger == Trigger::RestartAllContainers,
             Self::Container(_) | Self::ContainersReady | Self::Gate(_) | Self::Ready => false,
         }
@@ -150,6 +171,18 @@ impl Phase {
             Self::StartupProbe => Some(Milestone::Cleared),
             Self::ReadinessProbe => Some(Milestone::Done),
             Self::Pull | Self::Create | Self::Start | Self::Init => None,
+        }
+    }
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Pull => kind::PULL,
+            Self::Create => kind::CREATE,
+            Self::Start => kind::START,
+            Self::PostStart => kind::POST_START,
+            Self::Init => kind::INIT,
+            Self::StartupProbe => kind::STARTUP_PROBE,
+            Self::ReadinessProbe => kind::READINESS_PROBE,
         }
     }
 
@@ -194,5 +227,32 @@ impl Trigger {
             Self::SandboxLost => "sandbox_lost",
             Self::RestartAllContainers => "restart_all_containers",
         }
+    }
+}
+
+/// How soon the kubelet tries again. A watched pod's waits are measured instead.
+#[cfg(all(feature = "run", target_os = "linux"))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    Volume,
+    Pull,
+    /// A container that exited.
+    Crash,
+    /// Anything else.
+    Sync,
+}
+
+#[cfg(all(feature = "run", target_os = "linux"))]
+impl Retry {
+    /// The wait after this many failures in a row.
+    pub fn back_off(self, failures: u32) -> super::time::Micros {
+        let doubled = |first: i64, times: u32, most: i64| (first << times.min(16)).min(most);
+        super::time::Micros::millis(match (self, failures) {
+            (_, 0) | (Self::Crash, 1) => 0,
+            (Self::Volume, _) => doubled(500, failures - 1, 122_000),
+            (Self::Pull, _) => doubled(10_000, failures - 1, 300_000),
+            (Self::Crash, _) => doubled(10_000, failures - 2, 300_000),
+            (Self::Sync, _) => 10_000,
+        })
     }
 }

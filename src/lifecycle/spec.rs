@@ -112,9 +112,8 @@ pub struct Container {
     pub startup_probe: Option<Probe>,
     #[serde(skip_serializing_if = "is_default")]
     pub readiness_probe: Option<Probe>,
-    /// Its runs look like those of the other exec probes.
     #[serde(skip_serializing_if = "is_default")]
-    pub exec_liveness_probe: bool,
+    pub liveness_probe: Option<Probe>,
     /// Mounts and devices of claimed volumes only, whose directories do not bear their names.
     #[serde(skip_serializing_if = "is_default")]
     pub claimed_mounts: Vec<Mount>,

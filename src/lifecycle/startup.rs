@@ -98,6 +98,7 @@ pub struct Cause<'a> {
 pub enum Value {
     Text(String),
     Integer(i64),
+    Number(f64),
     Flag(bool),
 }
 
@@ -108,6 +109,30 @@ pub struct TraceId(pub [u8; 16]);
 pub struct StepId(pub u64);
 
 impl Startup {
+    /// A pod's first startup, with no steps yet.
+    pub fn new(trace_id: TraceId, uid: &str, spec: &Arc<PodSpec>, outcome: Outcome, start: Time, as_of: Time) -> Self {
+        Self {
+            trace_id,
+            root_id: trace_id.root_id(),
+            uid: uid.to_owned(),
+            spec: Arc::clone(spec),
+            outcome,
+            start,
+            end: (outcome != Outcome::Starting).then_some(as_of),
+            as_of,
+            restart: None,
+            ready_to_start_containers: None,
+            sli: None,
+            clock_skew: None,
+            reconstructed: false,
+            stuck: false,
+            announced: Vec::new(),
+            sources: Vec::new(),
+            steps: Vec::new(),
+            omitted_steps: 0,
+        }
+    }
+
     /// How long it took, or has taken so far.
     pub fn duration(&self) -> Micros {
         self.as_of.since(self.start)
@@ -186,6 +211,12 @@ impl From<String> for Value {
     }
 }
 
+impl From<f64> for Value {
+    fn from(number: f64) -> Self {
+        Self::Number(number)
+    }
+}
+
 impl From<bool> for Value {
     fn from(flag: bool) -> Self {
         Self::Flag(flag)
@@ -203,6 +234,7 @@ impl fmt::Display for Value {
         match self {
             Self::Text(text) => text.fmt(formatter),
             Self::Integer(integer) => integer.fmt(formatter),
+            Self::Number(number) => number.fmt(formatter),
             Self::Flag(flag) => flag.fmt(formatter),
         }
     }

@@ -66,8 +66,12 @@ fn set_up_begins(spec: &PodSpec, pod: &Evidence) -> Option<Moment> {
     let volume = pod.volumes.values().filter_map(|volume| volume.first_sign()).min();
     let claim = pod.claims.values().filter_map(|claim| claim.listed).min();
     let first = if spec.volumes.is_empty() { first_of([claim, pod.sandbox_requested]) } else { volume };
+    // Unlike a volume that first fetches its content, any other makes its directory as it is taken up.
+    let fetched = |plugin: &str| ["configmap", "secret", "projected"].contains(&plugin);
+    let prompt = pod.volumes.values().any(|seen| seen.first_sign() == volume && !fetched(&seen.plugin));
+    let patience = if prompt { SECOND } else { VOLUME_MANAGER_DELAY };
     match pod.directory {
-        Some(directory) if first.is_none_or(|first| first > directory + VOLUME_MANAGER_DELAY) => {
+        Some(directory) if first.is_none_or(|first| first > directory + patience) => {
             Some(if spec.volumes.is_empty() {
                 Moment::file(directory)
             } else {

@@ -1,15 +1,14 @@
 //! One container: each of its instances, through the phases that the rules give.
 
 use super::lane::{Draft, Handover, Lane};
-use super::probe;
 use super::scene::Scene;
+use super::{describe, probe};
 use crate::lifecycle::evidence::{Attempt, Ended, Instance};
-use crate::lifecycle::fact::Source;
+use crate::lifecycle::kind;
 use crate::lifecycle::moment::{Moment, SECOND};
 use crate::lifecycle::rules::{self, AfterExit, Milestone, PHASES, Phase};
 use crate::lifecycle::spec::{Container, Role};
 use crate::lifecycle::time::Time;
-use crate::lifecycle::{kind, reason};
 
 /// How a phase turned out.
 #[derive(PartialEq)]
@@ -97,17 +96,10 @@ impl Life<'_> {
         }
     }
 
-    /// After a failure the same sync goes on to the next regular container.
-    pub(super) fn pass_turn(&self, lane: &mut Lane) {
-        let retry = std::mem::replace(&mut lane.handover, Handover::AtOnce);
-        lane.reach(Milestone::Attempted);
-        lane.handover = retry;
-    }
-
     fn draw_init(&self, lane: &mut Lane) -> Flow {
         let step = lane.then(kind::INIT, &self.container.name, self.exit.map(|exit| exit.moment));
         let Some(exit) = self.exit else { return Flow::UnderWay };
-        describe_exit(step, exit, exit.code != 0);
+        describe::exit(step, exit, exit.code != 0);
         lane.handover = Handover::Relist { noticed: self.scene.decided(self.instance.shown_exited) };
         if exit.code == 0 { Flow::Passed } else { Flow::Failed }
     }
@@ -122,9 +114,9 @@ impl Life<'_> {
         }
         if *flow == Flow::Passed {
             let step = lane.then(kind::RUN, &container.name, Some(exit.moment));
-            describe_exit(step, exit, exit.code != 0 || after != AfterExit::Stay);
+            describe::exit(step, exit, exit.code != 0 || after != AfterExit::Stay);
         }
-        self.pass_turn(lane);
+        lane.pass_turn();
         lane.withdraw(Milestone::Done);
         // A sidecar that died before the next container began has to clear the way again.
         if self.later.is_none_or(|later| next.is_some_and(|next| next < later)) {
@@ -144,14 +136,5 @@ impl Life<'_> {
                 step.set("container.id", &*attempt.key).count = attempt.count;
             }
         }
-    }
-}
-
-pub fn describe_exit(step: &mut Draft, exit: &Ended, failed: bool) {
-    let known = exit.moment.source != Source::Inferred;
-    step.set_known("process.exit.code", known.then_some(i64::from(exit.code)));
-    if failed {
-        let why = if exit.reason == "OOMKilled" { reason::OUT_OF_MEMORY } else { reason::EXITED };
-        step.fail(why, &if known { format!("exit code {}", exit.code) } else { String::new() });
     }
 }

@@ -153,6 +153,12 @@ impl Lane {
         self.reached[milestone as usize].get_or_insert_with(|| Due { moment: *cursor, handover: handover.clone() });
     }
 
+    /// After a failure the same sync goes on to the next regular container.
+    pub fn pass_turn(&mut self) {
+        let turn = Due { moment: self.cursor, handover: Handover::AtOnce };
+        self.reached[Milestone::Attempted as usize].get_or_insert(turn);
+    }
+
     pub fn withdraw(&mut self, milestone: Milestone) {
         self.reached[milestone as usize] = None;
     }

@@ -57,7 +57,7 @@ impl Life<'_> {
             let count = attempts.count() as u32 + complaints.iter().map(|complaint| complaint.count / 2).sum::<u32>();
             let count = count.max(warned.map_or(0, |warned| warned.count));
             pull::draw_refused(lane, scene, &request, &pull::Refusal { shown: first.began, count, message });
-            self.pass_turn(lane);
+            lane.pass_turn();
         }
         if pull::draw_finished(lane, scene, &request) || followed.is_some() {
             return Flow::Passed;
@@ -84,7 +84,7 @@ impl Life<'_> {
             };
             let step = lane.failed_unseen(kind::CREATE, name, begin, first.began.since(begin.at));
             step.fail(why, message).count = warned.map_or(1, |warned| warned.count);
-            self.pass_turn(lane);
+            lane.pass_turn();
         }
 
         let created = self.instance.created;

@@ -3,6 +3,7 @@
 mod admission;
 mod claim;
 mod container;
+pub mod describe;
 mod lane;
 mod launch;
 mod probe;
@@ -125,6 +126,7 @@ fn draw_unit(lane: &mut Lane, scene: &Scene<'_>, unit: Unit, later: Option<Time>
             pull::draw_image_volume(lane, scene, &pull::Request { subject: &volume.name, image, followed: later });
         }
         Unit::Container(index) => container::draw(lane, scene, &spec.containers[index], later),
+        Unit::Image(_) => lane.pass(),
         Unit::ContainersReady => readiness::draw_containers_ready(lane, scene),
         Unit::Gate(index) => readiness::draw_gate(lane, scene, &spec.readiness_gates[index]),
         Unit::Ready => readiness::draw_ready(lane, scene),

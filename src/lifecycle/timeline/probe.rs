@@ -1,7 +1,8 @@
 //! A startup or readiness probe: its failed attempts, and the wait for the one that passed.
 
-use super::container::{Flow, Life, describe_exit};
-use super::lane::{Draft, Handover, Lane};
+use super::container::{Flow, Life};
+use super::describe;
+use super::lane::{Handover, Lane};
 use crate::lifecycle::evidence::{Attempt, Ended};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::moment::Moment;
@@ -15,9 +16,9 @@ type Exec = Attempt<String, Option<Ended>>;
 pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
     let Life { scene, container, instance, exit, .. } = *life;
     let startup = phase == Phase::StartupProbe;
-    let (kind, probe, shown) = match startup {
-        true => (kind::STARTUP_PROBE, container.startup_probe, instance.shown_started),
-        false => (kind::READINESS_PROBE, container.readiness_probe, instance.shown_ready),
+    let (probe, shown) = match startup {
+        true => (container.startup_probe, instance.shown_started),
+        false => (container.readiness_probe, instance.shown_ready),
     };
     let Some(probe) = probe else { return Flow::Passed };
     let from = lane.cursor;
@@ -29,7 +30,7 @@ pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
     let until = decided.map_or(scene.until, |decided| decided.at);
     let execs = instance.execs.all().iter().filter(|exec| probe.handler == Handler::Exec && exec.began > from.at);
     let execs: Vec<&Exec> = execs.filter(|exec| exec.began <= until).collect();
-    let confusable = !startup && container.exec_liveness_probe;
+    let confusable = !startup && container.liveness_probe.is_some_and(|probe| probe.handler == Handler::Exec);
     let passed = decided.map(|decided| {
         let bounded = Moment {
             at: decided.at.max(from.at),
@@ -39,8 +40,8 @@ pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
         passing_exec(&execs, probe, confusable).filter(|exec| exec.at <= until).unwrap_or(bounded)
     });
 
-    let step = lane.then(kind, &container.name, passed.or(exit.map(|exit| exit.moment)));
-    describe(step, probe);
+    let step = lane.then(phase.kind(), &container.name, passed.or(exit.map(|exit| exit.moment)));
+    describe::probe(step, probe);
     let prefix = if startup { "Startup" } else { "Readiness" };
     let warned = scene.warned(|warning| warning.container == container.name && warning.message.starts_with(prefix));
     let mut last_failure = None;
@@ -74,11 +75,11 @@ pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
             Flow::Passed
         }
         (None, Some(exit)) => {
-            describe_exit(step, exit, true);
+            describe::exit(step, exit, true);
             let allowed = Micros::seconds(probe.period_seconds.into()).times(i64::from(probe.failure_threshold) - 1);
             let killed = [137, 143].contains(&exit.code) && exit.reason != "OOMKilled";
             if startup && killed && exit.moment.at.since(from.at) >= allowed {
-                step.fail(reason::PROBE_FAILED, "killed after its startup probe failed");
+                step.fail(reason::PROBE_FAILED, describe::KILLED_BY_PROBE);
             }
             Flow::Failed
         }
@@ -103,18 +104,4 @@ fn previous_attempt(life: &Life<'_>, probe: Probe, passed: Moment) -> Option<Mom
     let delayed_until: Time = life.instance.started?.at + Micros::seconds(probe.initial_delay_seconds.into());
     let running = life.instance.shown_running?.seen - Micros::millis(100);
     (at >= delayed_until.max(running)).then_some(Moment::inferred(at, passed.slack))
-}
-
-fn describe(step: &mut Draft, probe: Probe) {
-    step.set("podspan.handler", probe.handler.name());
-    step.set_known("podspan.probe.port", probe.handler.port().map(i64::from));
-    for (key, value) in [
-        ("podspan.probe.initial_delay_seconds", probe.initial_delay_seconds),
-        ("podspan.probe.period_seconds", probe.period_seconds),
-        ("podspan.probe.timeout_seconds", probe.timeout_seconds),
-        ("podspan.probe.success_threshold", probe.success_threshold),
-        ("podspan.probe.failure_threshold", probe.failure_threshold),
-    ] {
-        step.set(key, i64::from(value));
-    }
 }

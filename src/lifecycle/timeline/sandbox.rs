@@ -1,5 +1,6 @@
 //! Attempts at the sandbox, each with its networks.
 
+use super::describe;
 use super::lane::{Draft, Handover, Lane};
 use super::scene::{Scene, Warned};
 use crate::lifecycle::evidence::{Attempt, Sandbox};
@@ -22,8 +23,7 @@ pub fn draw(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
     }
     draw_attempts(lane, scene, later);
     for step in lane.steps.iter_mut().filter(|step| step.kind == kind::SANDBOX) {
-        step.set_known("podspan.runtime_class", scene.spec.runtime_class.as_deref());
-        step.set_known("podspan.host_network", scene.spec.host_network.then_some(true));
+        describe::sandbox(step, scene.spec);
     }
 }
 

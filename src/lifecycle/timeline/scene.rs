@@ -73,7 +73,7 @@ impl<'a> Scene<'a> {
             }
             Unit::ContainersReady => within(self.pod.status.containers_ready.map(|shown| shown.seen)),
             Unit::Ready => within(self.pod.status.ready.map(|shown| shown.seen)),
-            Unit::Admission | Unit::Volume(_) | Unit::ImageVolume(_) | Unit::Gate(_) => None,
+            Unit::Admission | Unit::Volume(_) | Unit::Image(_) | Unit::ImageVolume(_) | Unit::Gate(_) => None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One volume's set-up: attach, mount and the walk that changes its files' owner.
 
+use super::describe;
 use super::lane::{Draft, Handover, Lane};
 use super::scene::{Scene, Warned};
 use crate::lifecycle::evidence::VolumeEvidence;
@@ -44,7 +45,7 @@ pub fn draw(lane: &mut Lane, scene: &Scene<'_>, volume: &Volume, later: Option<T
         }
     }
     for step in lane.steps.iter_mut().filter(|step| step.kind == kind::VOLUME) {
-        describe(step, volume, found);
+        describe::volume(step, volume, found);
     }
 }
 
@@ -141,15 +142,6 @@ fn failed_before_directory(lane: &mut Lane, volume: &Volume, warned: Option<Warn
         step.fail(reason::classify(kind::VOLUME, message), message).count = count.max(1);
     }
     failed
-}
-
-fn describe(step: &mut Draft, volume: &Volume, found: Option<(&String, &VolumeEvidence)>) {
-    let driver = found.and_then(|(_, seen)| seen.driver.as_deref()).or(volume.driver.as_deref());
-    let persistent = found.filter(|_| volume.claim.is_some()).map(|(directory, _)| directory.as_str());
-    step.set("k8s.volume.name", &*volume.name).set("k8s.volume.type", &*volume.kind);
-    step.set_known("container.csi.plugin.name", driver);
-    step.set_known("k8s.persistentvolumeclaim.name", volume.claim.as_deref());
-    step.set_known("k8s.persistentvolume.name", persistent);
 }
 
 fn leaves_no_trace(volume: &Volume) -> bool {
