@@ -43,7 +43,10 @@ pub fn due(slot: &mut Slot, ledger: &mut Ledger, spec: &PodSpec, unit: Unit, now
 pub fn image(slot: &mut Slot, ledger: &mut Ledger, container: &Container, index: usize, now: Time) -> Option<Action> {
     match slot.image_present {
         Some(true) => None,
-        None if !container.always_pull => Some(Action::FindImage(index)),
+        None if !container.always_pull => {
+            slot.asked = Some(now);
+            Some(Action::FindImage(index))
+        }
         _ => {
             slot.begin(ledger, kind::PULL, &container.name, now).set("container.image.name", &*container.image);
             Some(Action::Pull(index))

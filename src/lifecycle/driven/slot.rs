@@ -22,6 +22,8 @@ pub struct Slot {
     pub span: Option<StepId>,
     /// Whether its image is present, once that has been asked.
     pub image_present: Option<bool>,
+    /// When that was asked, until the step that follows takes it for its start.
+    pub asked: Option<Time>,
     pub life: Life,
     /// Failures in a row, and the end of the back-off after the last.
     failures: u32,
@@ -76,7 +78,8 @@ impl Slot {
 
     pub fn begin(&mut self, ledger: &mut Ledger, kind: &'static str, subject: &str, now: Time) -> &mut Draft {
         self.span = Some(ledger.next_id(kind, subject));
-        self.lane().work(kind, subject, moment(now), None)
+        let start = moment(self.asked.take().unwrap_or(now));
+        self.lane().work(kind, subject, start, None)
     }
 
     pub fn running_step(&mut self) -> Option<&mut Draft> {
@@ -118,7 +121,12 @@ impl Slot {
 
     /// Forgets the round that is over, but not what the runtime still holds.
     pub fn clear(&mut self) {
-        (self.lane, self.span, self.retry_at, self.failures, self.image_present) = (None, None, None, 0, None);
+        *self = Self {
+            busy: self.busy,
+            life: std::mem::take(&mut self.life),
+            sandboxes: self.sandboxes,
+            ..Self::default()
+        };
     }
 
     /// Returns the order's container and attempt.
