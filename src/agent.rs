@@ -74,7 +74,7 @@ impl Agent {
         self.engine.close();
         self.publish();
         if !self.exporter.shutdown(FLUSH_TIME).await {
-            tracing::warn!("some telemetry was not delivered: see podspan_spans_dropped_total");
+            tracing::warn!("some telemetry was not delivered: see podspan_dropped_spans_total");
         }
     }
 }
