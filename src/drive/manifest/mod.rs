@@ -1,79 +1,136 @@
-//! From files to pods, and from a pod to what the runtime is asked for.
+//! From files to pods that can be run, and from such a pod to what the runtime is asked for.
 
-use std::collections::BTreeMap;
+mod allowed;
+mod credentials;
+mod documents;
+mod environment;
+mod instance;
+mod objects;
+mod pod;
+mod quantity;
+mod references;
+mod security;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, ResourceFieldSelector, Secret};
+use anyhow::{Result, ensure};
+use k8s_openapi::api::core::v1 as api;
 use k8s_openapi::api::resource::v1::ResourceClaim;
 
-use super::cri_wire as cri;
-use crate::lifecycle::spec::{PodSpec, Workload};
-use crate::lifecycle::time::Time;
+use self::documents::Document;
+pub use self::instance::Instance;
+use self::objects::Objects;
+use crate::lifecycle::spec::Workload;
 
+const POD_LIMIT: usize = 256;
+const LISTED_REFUSALS: usize = 100;
+
+/// A pod that was found fit to run, with the objects that it uses.
+#[derive(Default, PartialEq)]
 pub struct Manifest {
-    pub pod: Pod,
+    /// With the API server's defaults, and without what only a cluster cares about.
+    pub pod: api::Pod,
     pub workload: Option<Workload>,
+    runtime_handler: String,
+    config_maps: BTreeMap<String, Arc<api::ConfigMap>>,
+    secrets: BTreeMap<String, Arc<api::Secret>>,
+    claims: BTreeMap<String, Arc<ResourceClaim>>,
 }
 
-pub fn load(_files: &[PathBuf]) -> Result<Vec<Manifest>> {
-    bail!("manifests cannot be read yet")
+/// The pods in these files, of which `-` is standard input. The error lists all that is refused.
+pub fn load(files: &[PathBuf]) -> Result<Vec<Manifest>> {
+    assemble(&documents::read(files)?)
+}
+
+fn assemble(documents: &[Document]) -> Result<Vec<Manifest>> {
+    let pods: Vec<_> = documents.iter().filter(|document| pod::template_path(document).is_some()).collect();
+    ensure!(!pods.is_empty(), "the input holds no Pod, and no workload with a pod template");
+    ensure!(pods.len() <= POD_LIMIT, "the input holds {} pods, and the limit is {POD_LIMIT}", pods.len());
+
+    let objects = Objects::new(documents)?;
+    let (mut manifests, mut refused, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for document in pods {
+        let mut refusals = Refusals::default();
+        if !names.insert((document.namespace(), document.name())) {
+            refusals.add("metadata.name", "another pod in the input has this name");
+        }
+        manifests.extend(pod::manifest(document, &objects, &mut refusals));
+        refused.extend(refusals.0.iter().map(|refusal| format!("\n  {document}: {refusal}")));
+        if refused.len() > LISTED_REFUSALS {
+            refused.truncate(LISTED_REFUSALS);
+            refused.push("\n  and more".to_owned());
+            break;
+        }
+    }
+    ensure!(refused.is_empty(), "the input cannot be run as it is:{}", refused.concat());
+    Ok(manifests)
 }
 
 impl Manifest {
-    pub fn config_map(&self, _name: &str) -> Option<&ConfigMap> {
-        todo!()
+    pub fn config_map(&self, name: &str) -> Option<&api::ConfigMap> {
+        self.config_maps.get(name).map(Arc::as_ref)
     }
-    pub fn secret(&self, _name: &str) -> Option<&Secret> {
-        todo!()
+
+    /// Its `stringData` is merged into its `data`.
+    pub fn secret(&self, name: &str) -> Option<&api::Secret> {
+        self.secrets.get(name).map(Arc::as_ref)
     }
-    pub fn claim(&self, _name: &str) -> Option<&ResourceClaim> {
-        todo!()
+
+    pub fn claim(&self, name: &str) -> Option<&ResourceClaim> {
+        self.claims.get(name).map(Arc::as_ref)
+    }
+
+    fn spec(&self) -> &api::PodSpec {
+        self.pod.spec.as_ref().expect("a pod is loaded with its spec")
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &api::Container> {
+        each(&self.spec().init_containers).chain(&self.spec().containers)
+    }
+
+    /// The containers, each with its field path under the spec at `path`.
+    fn containers_at(&self, path: &str) -> impl Iterator<Item = (String, &api::Container)> {
+        let init = indexed(format!("{path}.initContainers"), each(&self.spec().init_containers));
+        init.chain(indexed(format!("{path}.containers"), &self.spec().containers))
     }
 }
 
-pub struct Instance {
-    pub manifest: Arc<Manifest>,
-    pub uid: String,
-    pub name: String,
-    pub node: String,
-    pub directory: PathBuf,
-    pub log_directory: PathBuf,
-    pub labels: BTreeMap<String, String>,
+/// Leaves the Secrets out.
+impl fmt::Debug for Manifest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Manifest").field("pod", &self.pod).finish_non_exhaustive()
+    }
 }
 
-impl Instance {
-    pub fn spec(&self, _now: Time) -> PodSpec {
-        todo!()
+/// What is wrong with one document, by field path.
+#[derive(Default)]
+struct Refusals(Vec<String>);
+
+impl Refusals {
+    fn add(&mut self, path: impl Display, why: impl Display) {
+        if self.0.len() <= LISTED_REFUSALS {
+            self.0.push(format!("{path}: {why}"));
+        }
     }
-    pub fn container(&self, _index: usize) -> &Container {
-        todo!()
+
+    fn require(&mut self, holds: bool, path: impl Display, why: impl Display) {
+        if !holds {
+            self.add(path, why);
+        }
     }
-    pub fn sandbox_config(&self, _attempt: u32) -> cri::PodSandboxConfig {
-        todo!()
-    }
-    pub fn runtime_handler(&self) -> String {
-        todo!()
-    }
-    pub fn container_config(
-        &self,
-        _index: usize,
-        _attempt: u32,
-        _image: &cri::Image,
-        _pod_ip: &str,
-        _mounts: Vec<cri::Mount>,
-        _cdi_devices: Vec<String>,
-    ) -> Result<cri::ContainerConfig> {
-        todo!()
-    }
-    pub fn pull_credentials(&self, _image: &str) -> Vec<cri::AuthConfig> {
-        todo!()
-    }
-    pub fn field(&self, _field_path: &str, _pod_ip: &str) -> Result<String> {
-        todo!()
-    }
-    pub fn resource_field(&self, _container: &str, _selector: &ResourceFieldSelector) -> Result<String> {
-        todo!()
-    }
+}
+
+fn each<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
+    list.as_deref().unwrap_or_default().iter()
+}
+
+/// The items of the list at `path`, each with its own field path.
+fn indexed<T>(path: String, list: impl IntoIterator<Item = T>) -> impl Iterator<Item = (String, T)> {
+    list.into_iter().enumerate().map(move |(index, item)| (format!("{path}[{index}]"), item))
 }

@@ -1,0 +1,85 @@
+//! The objects beside the pods. One that cannot be read is a fault only if a pod uses it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{ByteString, Metadata};
+use serde::de::DeserializeOwned;
+
+use super::documents::Document;
+
+pub struct Objects {
+    pub config_maps: Shelf<ConfigMap>,
+    pub secrets: Shelf<Secret>,
+    pub claims: Shelf<ResourceClaim>,
+    pub claim_templates: Shelf<ResourceClaimTemplate>,
+    pub runtime_classes: Shelf<RuntimeClass>,
+}
+
+impl Objects {
+    pub fn new(documents: &[Document]) -> Result<Self> {
+        Ok(Self {
+            config_maps: Shelf::new(documents, |config_map: &mut ConfigMap| config_map.metadata.uid = None)?,
+            secrets: Shelf::new(documents, tidy_secret)?,
+            claims: Shelf::new(documents, |_| {})?,
+            claim_templates: Shelf::new(documents, |_| {})?,
+            runtime_classes: Shelf::new(documents, |_| {})?,
+        })
+    }
+}
+
+fn tidy_secret(secret: &mut Secret) {
+    let plain = secret.string_data.take().into_iter().flatten();
+    secret.data.get_or_insert_default().extend(plain.map(|(key, value)| (key, ByteString(value.into_bytes()))));
+    secret.type_.get_or_insert_with(|| "Opaque".to_owned());
+    secret.metadata.uid = None;
+}
+
+/// The objects of one kind, by namespace and name.
+pub struct Shelf<T>(BTreeMap<(String, String), Result<Arc<T>, String>>);
+
+impl<T: Metadata<Ty = ObjectMeta> + DeserializeOwned> Shelf<T> {
+    fn new(documents: &[Document], tidy: fn(&mut T)) -> Result<Self> {
+        let mut objects = BTreeMap::new();
+        for document in documents.iter().filter(|document| document.kind == T::KIND && document.group() == T::GROUP) {
+            let object = Self::decode(document).map(|mut object| {
+                tidy(&mut object);
+                Arc::new(object)
+            });
+            let earlier = objects.insert((document.namespace().to_owned(), document.name().to_owned()), object);
+            ensure!(earlier.is_none(), "{document}: metadata.name: another {} in the input has this name", T::KIND);
+        }
+        Ok(Self(objects))
+    }
+
+    fn decode(document: &Document) -> Result<T, String> {
+        let mut object: T = serde_path_to_error::deserialize(&document.body).map_err(|error| {
+            let path = error.path().to_string();
+            let why = match T::KIND {
+                "Secret" => "has the wrong form: data takes base64, and stringData takes quoted text".to_owned(),
+                _ => error.inner().to_string(),
+            };
+            format!("{document}: {}: {why}", path.escape_debug())
+        })?;
+        *object.metadata_mut() = ObjectMeta {
+            name: Some(document.name().to_owned()),
+            namespace: Some(document.namespace().to_owned()),
+            uid: object.metadata().uid.clone(),
+            ..ObjectMeta::default()
+        };
+        Ok(object)
+    }
+
+    pub fn find(&self, namespace: &str, name: &str, optional: bool) -> Result<Option<Arc<T>>, String> {
+        match self.0.get(&(namespace.to_owned(), name.to_owned())) {
+            Some(found) => found.clone().map(Some),
+            None if optional => Ok(None),
+            None => Err(format!("add the {} {name:?} of namespace {namespace:?} to the input", T::KIND)),
+        }
+    }
+}
