@@ -3,6 +3,8 @@
 mod demo;
 mod output;
 mod replay;
+#[cfg(all(feature = "run", target_os = "linux"))]
+mod run;
 #[cfg(target_os = "linux")]
 mod watch;
 
@@ -32,6 +34,9 @@ enum Command {
     Demo(demo::Options),
     /// Show or export the startups in a recording
     Replay(replay::Options),
+    /// Start pods on a container runtime with no kubelet, and time them
+    #[cfg(all(feature = "run", target_os = "linux"))]
+    Run(Box<run::Options>),
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -71,6 +76,8 @@ fn run(command: Command) -> Result<ExitCode> {
             Command::Watch(options) => watch::run(*options).await,
             Command::Demo(options) => demo::run(options).await,
             Command::Replay(options) => replay::run(options).await,
+            #[cfg(all(feature = "run", target_os = "linux"))]
+            Command::Run(options) => run::run(*options).await,
         }
     });
     // A call into a hung filesystem must not keep the process alive.

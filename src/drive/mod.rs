@@ -1,9 +1,22 @@
 //! `podspan run`: does on a CRI runtime what the engine says is due.
 
-pub mod call;
-
-pub mod cri_wire;
-
+mod announce;
+mod call;
+mod cri_wire;
+mod estate;
+mod execute;
+mod feed;
+mod handler;
+mod interruptions;
+mod kubelet;
+mod machine;
 pub mod manifest;
+mod node;
+mod options;
+mod pod;
+mod runtime;
 
-pub mod node;
+pub use self::announce::say;
+pub use self::interruptions::Interruptions;
+pub use self::machine::{Machine, clear};
+pub use self::options::Options;

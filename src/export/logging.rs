@@ -52,10 +52,11 @@ pub(super) fn agent_spans<S>(exporter: &Exporter) -> Option<impl Layer<S> + use<
 where
     S: Subscriber + for<'span> LookupSpan<'span>,
 {
-    let queue = exporter.queue.clone().filter(|_| exporter.trace_agent)?;
+    let queue = exporter.queue.clone().filter(|_| exporter.trace_agent || exporter.trace_calls)?;
+    let own_traces = if exporter.trace_agent { Sampler::AlwaysOn } else { Sampler::AlwaysOff };
     let provider = SdkTracerProvider::builder()
         // Left unset, the SDK would apply OTEL_TRACES_SAMPLER, which is meant for startups.
-        .with_sampler(Sampler::ParentBased(Box::new(Sampler::AlwaysOn)))
+        .with_sampler(Sampler::ParentBased(Box::new(own_traces)))
         .with_span_processor(Enqueue { queue, resource: exporter.resources.agent() })
         .build();
     // Only our own targets, or sending spans would make more spans to send.

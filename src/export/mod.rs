@@ -40,6 +40,8 @@ pub struct Exporter {
     /// Unset when traces have nowhere to go.
     queue: Option<Queue>,
     trace_agent: bool,
+    /// Whether `tracing` spans under a startup's steps are exported.
+    trace_calls: bool,
     closing: watch::Sender<bool>,
     /// Each ends after `closing`, with whether its last data arrived.
     senders: JoinSet<bool>,
@@ -76,12 +78,25 @@ impl Exporter {
             startups: StartupMetrics::new(metrics.clone(), options),
             sampler: Sampler::new(environment, options)?,
             trace_agent: options.trace_agent,
+            trace_calls: false,
             metrics,
             resources,
             queue,
             closing,
             senders,
         })
+    }
+
+    /// Also exports the calls that are made under a sampled step. Call it before [`init_logging`].
+    #[cfg(all(feature = "run", target_os = "linux"))]
+    pub fn with_calls(self) -> Self {
+        Self { trace_calls: true, ..self }
+    }
+
+    /// Whether a trace that has just begun will be exported, however its startup goes.
+    #[cfg(all(feature = "run", target_os = "linux"))]
+    pub fn will_keep(&self, namespace: &str, trace: crate::lifecycle::startup::TraceId) -> bool {
+        self.exports_traces() && self.sampler.admits(namespace) && self.sampler.draws(trace)
     }
 
     pub fn export(&mut self, output: &Output) {

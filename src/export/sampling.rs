@@ -24,12 +24,16 @@ impl Sampler {
     }
 
     pub fn keeps(&self, startup: &Startup) -> bool {
-        !self.excluded_namespaces.contains(&startup.spec.namespace)
+        self.admits(&startup.spec.namespace)
             && (startup.stuck || self.draws(startup.trace_id) || startup.duration() > self.slow || went_wrong(startup))
     }
 
+    pub fn admits(&self, namespace: &str) -> bool {
+        self.excluded_namespaces.iter().all(|excluded| excluded != namespace)
+    }
+
     /// OpenTelemetry's consistent rule, so that a later sampler with the same ratio keeps the same traces.
-    fn draws(&self, id: TraceId) -> bool {
+    pub fn draws(&self, id: TraceId) -> bool {
         const RANGE: u128 = 1 << 56;
         u128::from_be_bytes(id.0) % RANGE >= ((1.0 - self.ratio) * RANGE as f64) as u128
     }

@@ -17,6 +17,13 @@ use tokio::sync::{mpsc, watch};
 pub use self::options::Options;
 use self::options::SourceName;
 use self::supervisor::{Outlet, supervise};
+#[cfg(feature = "run")]
+pub use self::{
+    files::{kubelet_root, networks},
+    options::hostname,
+    runtime::Runtime,
+    supervisor::Failure,
+};
 use crate::lifecycle::fact::{Fact, Source};
 use crate::lifecycle::wants::Wants;
 

@@ -82,9 +82,11 @@ pub enum SourceName {
 impl Options {
     pub fn node_name(&self) -> String {
         let given = [self.node_name.clone(), std::env::var("NODE_NAME").ok()];
-        given.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or_else(|| {
-            // The kubelet registers its hostname in lower case.
-            std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_lowercase()
-        })
+        given.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or_else(hostname)
     }
+}
+
+/// In lower case, as the kubelet registers it.
+pub fn hostname() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_lowercase()
 }

@@ -37,7 +37,7 @@ pub struct Runtime {
     /// As CRI's `Version` gives it: `containerd`, `cri-o`.
     pub name: String,
     pub channel: Channel,
-    socket: PathBuf,
+    pub socket: PathBuf,
 }
 
 impl Runtime {

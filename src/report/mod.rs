@@ -3,6 +3,8 @@
 mod causes;
 mod chart;
 mod notes;
+#[cfg(all(feature = "run", target_os = "linux"))]
+mod percentiles;
 mod style;
 #[cfg(test)]
 mod tests;
@@ -10,6 +12,8 @@ mod text;
 mod tree;
 mod waterfall;
 
+#[cfg(all(feature = "run", target_os = "linux"))]
+pub use percentiles::percentiles;
 pub use style::Style;
 pub use text::printable;
 pub use waterfall::waterfall;

@@ -52,14 +52,33 @@ pub struct Files {
     stat_slots: Arc<Semaphore>,
 }
 
+/// The given root, or else the first usual one that holds the directory `sign`.
+pub fn kubelet_root<'a>(given: Option<&'a Path>, sign: &str) -> &'a Path {
+    let usual = || USUAL_KUBELET_ROOTS.into_iter().map(Path::new).find(|root| root.join(sign).is_dir());
+    given.or_else(usual).unwrap_or(Path::new(USUAL_KUBELET_ROOTS[0]))
+}
+
+/// From the CNI results under `root`: the interface, name and end of each of a sandbox's networks but loopback.
+#[cfg(feature = "run")]
+pub fn networks(root: &Path, sandbox: &str) -> impl Iterator<Item = (String, String, crate::lifecycle::time::Time)> {
+    use crate::lifecycle::fact::What;
+    let files = root.read_dir().into_iter().flatten().flatten();
+    let files = files.filter(move |file| file.file_name().to_string_lossy().contains(sandbox));
+    files.filter_map(|file| match documents::network(&file.path()).ok()?? {
+        (_, What::NetworkReady { interface, network, .. }) if interface != "lo" => {
+            Some((interface, network, dating::born(&file.path())))
+        }
+        _ => None,
+    })
+}
+
 impl Files {
     pub fn new(roots: Roots, wants: watch::Receiver<Wants>) -> Self {
         Self { roots, wants, stat_slots: Arc::new(Semaphore::new(STAT_LIMIT)) }
     }
 
     fn kubelet_root(&self) -> Result<PathBuf, Failure> {
-        let usual = || USUAL_KUBELET_ROOTS.into_iter().map(Path::new).find(|root| root.join("pods").is_dir());
-        let root = self.roots.kubelet_root.as_deref().or_else(usual).unwrap_or(Path::new(USUAL_KUBELET_ROOTS[0]));
+        let root = kubelet_root(self.roots.kubelet_root.as_deref(), "pods");
         let Err(error) = root.join("pods").read_dir() else { return Ok(root.to_owned()) };
         let cure = match error.kind() {
             io::ErrorKind::PermissionDenied => "run as root",
