@@ -75,10 +75,7 @@ impl<'a> Executor<'a> {
             Action::Create(index) => return self.in_sandbox(order, self.create(index, order)).await,
             Action::Start(_) => self.in_sandbox(order, self.start(order)).await?,
             Action::PostStart(index) => self.post_start(index, order).await?,
-            Action::Probe(index, check) => {
-                let (probe, address) = (self.probe(index, check).context("there is no such probe")?, self.address());
-                self.target(index, order, &address).probe(probe).await?;
-            }
+            Action::Probe(index, check) => self.check(index, order, check).await?,
             Action::Stop(index, grace) => self.stop(index, order, grace).await?,
             Action::Remove(_) => runtime.remove(&order.container).await.map_err(said)?,
             Action::RemoveSandbox => runtime.remove_sandbox(&order.sandbox).await.map_err(said)?,
@@ -87,7 +84,7 @@ impl<'a> Executor<'a> {
     }
 
     async fn run_sandbox(&self, attempt: u32) -> Result<Answer> {
-        let (runtime, config) = (&self.machine.runtime, self.instance.sandbox_config(attempt));
+        let (runtime, config) = (&self.machine.runtime, self.sandbox_config(attempt));
         let id = runtime.run_sandbox(config, self.instance.runtime_handler()).await.map_err(said)?;
         self.machine.feed.follow(Kind::Sandbox, &id, &self.events);
         let address = self.address_of(&id).await;
@@ -138,7 +135,7 @@ impl<'a> Executor<'a> {
         let name = &self.spec.containers[index].image;
         let never = self.instance.container(index).image_pull_policy.as_deref() == Some("Never");
         ensure!(!never, "image {name:?} is not present with pull policy of Never");
-        let pull = |auth| self.machine.runtime.pull(name, auth, self.sandbox_config());
+        let pull = |auth| self.machine.runtime.pull(name, auth, self.current_sandbox_config());
         let mut credentials = self.instance.pull_credentials(name).into_iter();
         let mut pulled = pull(credentials.next()).await;
         while pulled.is_err()
@@ -157,7 +154,7 @@ impl<'a> Executor<'a> {
         let request = cri::CreateContainerRequest {
             pod_sandbox_id: order.sandbox.clone(),
             config: Some(self.instance.container_config(index, order.attempt, &image, &address, mounts, devices)?),
-            sandbox_config: Some(self.sandbox_config()),
+            sandbox_config: Some(self.current_sandbox_config()),
         };
         // The image may be the reason for a failure, so the next attempt looks for it again.
         let forget = |_: &_| drop(self.images.borrow_mut().remove(&self.spec.containers[index].image));
@@ -174,6 +171,14 @@ impl<'a> Executor<'a> {
     async fn post_start(&self, index: usize, order: &Order) -> Result<()> {
         let hook = self.instance.container(index).lifecycle.as_ref().and_then(|hooks| hooks.post_start.as_ref());
         self.target(index, order, &self.address()).hook(hook.context("there is no postStart hook")?).await
+    }
+
+    async fn check(&self, index: usize, order: &Order, check: Check) -> Result<()> {
+        let mut probe = self.probe(index, check).context("there is no such probe")?.clone();
+        if let Some(exec) = &mut probe.exec {
+            exec.command = Some(self.instance.probe_command(index, exec)?);
+        }
+        self.target(index, order, &self.address()).probe(&probe).await
     }
 
     async fn stop(&self, index: usize, order: &Order, grace: Grace) -> Result<()> {
@@ -223,7 +228,13 @@ impl<'a> Executor<'a> {
         self.sandbox.borrow().address.clone()
     }
 
-    fn sandbox_config(&self) -> cri::PodSandboxConfig {
-        self.instance.sandbox_config(self.sandbox.borrow().attempt)
+    fn current_sandbox_config(&self) -> cri::PodSandboxConfig {
+        self.sandbox_config(self.sandbox.borrow().attempt)
+    }
+
+    fn sandbox_config(&self, attempt: u32) -> cri::PodSandboxConfig {
+        let mut config = self.instance.sandbox_config(attempt);
+        config.linux.get_or_insert_default().cgroup_parent = self.machine.cgroup_parent.to_owned();
+        config
     }
 }

@@ -12,7 +12,7 @@ use super::feed::{Feed, Labelled};
 use super::manifest::{Instance, Manifest};
 use super::node::{Plugins, SetUp};
 use super::pod::Pod;
-use super::runtime::Runtime;
+use super::runtime::{Runtime, said};
 use super::{Interruptions, Options, kubelet};
 use crate::lifecycle::startup::{Startup, TraceId};
 use crate::observe;
@@ -24,6 +24,7 @@ pub struct Machine {
     pub(super) feed: Feed,
     pub(super) audience: Audience,
     pub(super) interruptions: Interruptions,
+    pub(super) cgroup_parent: &'static str,
     estate: Estate,
     manifests: Vec<Arc<Manifest>>,
 }
@@ -65,6 +66,8 @@ impl Machine {
             Ok(_) => say("cleared what an earlier run left"),
             Err(error) => tracing::warn!("{error:#}"),
         }
+        // The runtime's own default is a path, which systemd refuses.
+        let cgroup_parent = if runtime.uses_systemd().await.map_err(said)? { "system.slice" } else { "" };
         let estate = Estate::found(&path::absolute(&options.state_dir)?, &runtime.socket, options.keep)?;
         Ok(Self {
             feed: Feed::start(Labelled(runtime.clone(), estate.labels(None))),
@@ -74,6 +77,7 @@ impl Machine {
             runtime,
             plugins,
             interruptions,
+            cgroup_parent,
             estate,
         })
     }

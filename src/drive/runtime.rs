@@ -44,6 +44,17 @@ impl Runtime {
         Ok(Self { socket: found.socket.canonicalize()?, channel: found.channel })
     }
 
+    /// Whether systemd makes its cgroups. containerd 1.x tells only in its configuration.
+    pub async fn uses_systemd(&self) -> Result<bool> {
+        match call!(self.runtime_config, "RuntimeConfig", CALL_LIMIT, cri::RuntimeConfigRequest {}) {
+            Err(status) if status.code() == Code::Unimplemented => {
+                let status = call!(self.status, "Status", CALL_LIMIT, cri::StatusRequest { verbose: true })?;
+                Ok(status.info.get("config").is_some_and(|config| config.contains(r#""SystemdCgroup":true"#)))
+            }
+            reply => Ok(reply?.linux.is_some_and(|linux| linux.cgroup_driver() == cri::CgroupDriver::Systemd)),
+        }
+    }
+
     pub async fn run_sandbox(&self, config: cri::PodSandboxConfig, runtime_handler: String) -> Result<String> {
         let request = cri::RunPodSandboxRequest { config: Some(config), runtime_handler };
         Ok(call!(self.run_pod_sandbox, "RunPodSandbox", SANDBOX_LIMIT, request)?.pod_sandbox_id)

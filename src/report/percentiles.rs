@@ -22,6 +22,8 @@ struct Row {
     critical_seconds: f64,
     /// Summed over those startups: how far into each it first began.
     offsets: f64,
+    /// Its place among the last one's steps, where a parent precedes a child that begins with it.
+    place: usize,
 }
 
 /// A row for the whole and one for each kind and subject, in the order in which they usually begin.
@@ -35,7 +37,7 @@ pub fn percentiles(startups: &[Startup], style: &Style) -> String {
     }
     let seconds: Vec<_> = finished.iter().map(|startup| startup.duration_seconds).collect();
     let total: f64 = seconds.iter().sum();
-    let whole = (STRONG, "startup".to_owned(), Row { seconds, critical_seconds: total, offsets: 0.0 });
+    let whole = (STRONG, "startup".to_owned(), Row { seconds, critical_seconds: total, ..Row::default() });
     let rows: Vec<_> = std::iter::once(whole).chain(step_rows(&finished)).collect();
 
     let ranks = &RANKS[..if page.width < 72 { 2 } else { RANKS.len() }];
@@ -70,18 +72,23 @@ fn heading(startups: &[Startup]) -> String {
 fn step_rows(startups: &[&Startup]) -> impl Iterator<Item = (Ink, String, Row)> {
     let mut rows = BTreeMap::<_, Row>::new();
     for startup in startups {
-        let mut attempts = BTreeMap::<_, Vec<&Step>>::new();
-        startup.steps.iter().for_each(|step| attempts.entry((&step.kind, &step.subject)).or_default().push(step));
-        for (key, steps) in attempts {
+        let mut attempts = BTreeMap::<_, (usize, Vec<&Step>)>::new();
+        for (place, step) in startup.steps.iter().enumerate() {
+            attempts.entry((&step.kind, &step.subject)).or_insert((place, Vec::new())).1.push(step);
+        }
+        for (key, (place, steps)) in attempts {
             let row = rows.entry(key).or_default();
             row.seconds.push(steps.iter().map(|step| between(step.start, step.end.or(startup.end))).sum());
             row.critical_seconds += steps.iter().map(|step| step.critical_seconds).sum::<f64>();
+            row.place = place;
             row.offsets += between(startup.start, steps[0].start);
         }
     }
     let mut rows: Vec<_> = rows.into_iter().collect();
     let usual_offset = |row: &Row| row.offsets / row.seconds.len() as f64;
-    rows.sort_by(|(_, first), (_, second)| usual_offset(first).total_cmp(&usual_offset(second)));
+    rows.sort_by(|(_, first), (_, second)| {
+        usual_offset(first).total_cmp(&usual_offset(second)).then(first.place.cmp(&second.place))
+    });
     rows.into_iter().map(|((kind, subject), row)| (Brush::for_kind(kind).ink, format!("{kind} {subject}"), row))
 }
 

@@ -93,6 +93,15 @@ impl Instance {
         Ok(process)
     }
 
+    /// An exec probe's command. As in the kubelet, only variables whose values are written in the spec are expanded.
+    pub fn probe_command(&self, index: usize, exec: &api::ExecAction) -> Result<Vec<String>> {
+        let mut process = Process::default();
+        for variable in each(&self.container(index).env) {
+            process.set(variable.name.clone(), variable.value.as_deref().unwrap_or_default().as_bytes())?;
+        }
+        process.expand_all(&exec.command)
+    }
+
     /// Nothing if an optional object or key is absent.
     fn value(&self, source: &api::EnvVarSource, container: &api::Container, pod_ip: &str) -> Result<Option<Vec<u8>>> {
         let manifest = &self.manifest;
