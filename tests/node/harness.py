@@ -144,6 +144,19 @@ class Receiver(Process):
             for span in scope.spans
         ]
 
+    def trace(self, trace_id: str) -> list[tuple[str, Span]]:
+        """The trace's spans, each with the name of the service that sent it."""
+        return [
+            (pair.value.string_value, span)
+            for _, request in self.requests()
+            for group in ExportTraceServiceRequest.FromString(request).resource_spans
+            for pair in group.resource.attributes
+            if pair.key == "service.name"
+            for scope in group.scope_spans
+            for span in scope.spans
+            if span.trace_id.hex() == trace_id
+        ]
+
     def last_screen(self) -> str:
         self.stop()
         return (self.folder / "screen").read_text()
