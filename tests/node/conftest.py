@@ -29,7 +29,7 @@ def under_kubelet(tmp_path_factory: pytest.TempPathFactory) -> UnderKubelet:
             names = [pod["metadata"]["name"] for pod in pods(objects)]
             lab.run("kubectl", "create", "-f", "-", stdin=yaml.safe_dump_all(objects))
             lab.run("kubectl", "wait", "--for", "condition=Ready", "--timeout", "90s", "pod", *names)
-            wait_for(lambda: all("end" in by_pod(agent.document())[name] for name in names), "the startups to end")
+            wait_for(lambda: all(each["outcome"] == "ready" for each in agent.document()["startups"]), "the agent")
             return {name: startup for name, startup in by_pod(agent.document()).items() if name in names}
 
         play([plain_pod("warm")])

@@ -17,7 +17,7 @@ def check(request: bytes, context: grpc.ServicerContext) -> bytes:
     return next(answers)
 
 
-methods = {"Check": grpc.unary_unary_rpc_method_handler(check)}
+methods: "dict[str, grpc.RpcMethodHandler[bytes, bytes]]" = {"Check": grpc.unary_unary_rpc_method_handler(check)}
 server = grpc.server(ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("grpc.health.v1.Health", methods)])
 server.add_insecure_port(f"0.0.0.0:{sys.argv[1]}")
 server.start()

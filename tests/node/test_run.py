@@ -145,8 +145,7 @@ def test_ctrl_c_reports_and_cleans_up(node: BareNode) -> None:
 
 def test_the_next_run_clears_a_killed_one_but_no_foreign_sandbox(node: BareNode) -> None:
     def cri(method: str, request: dict) -> dict:
-        [proto] = (HERE.parents[1] / "proto/drive/cri").rglob("*.proto")
-        schema = ("-import-path", proto.parent, "-proto", proto.name)
+        schema = ("-import-path", HERE.parents[1] / "proto/drive/cri", "-proto", "runtime.proto")
         target = (f"unix://{RUNTIME_SOCKET}", f"runtime.v1.RuntimeService/{method}")
         return json.loads(node.lab.run("grpcurl", "-plaintext", *schema, "-d", json.dumps(request), *target))
 
