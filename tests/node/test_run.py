@@ -69,7 +69,7 @@ def test_sidecars_gate_what_follows_and_stop_last_in_reverse(node: BareNode) -> 
 
 
 def test_a_grpc_probe_waits_for_its_service(node: BareNode, tmp_path: Path) -> None:
-    server = Process(node.lab, [sys.executable, HERE / "grpc_health.py", "9555"], tmp_path / "log")
+    server = Process(node.lab, [sys.executable, HERE / "health_server.py", "9555"], tmp_path / "log")
     server.wait_until(lambda: "listening" in server.log.read_text(), "the health server listened")
     pod = plain_pod("grpc")
     pod["spec"]["hostNetwork"] = True
@@ -156,8 +156,8 @@ def test_the_next_run_clears_a_killed_one_but_no_foreign_sandbox(node: BareNode)
     node.take_note("stuck")
     run.send(signal.SIGKILL)
     run.result()
-    left = "\n".join(node.inventory() - before)
-    for thing in ("sandbox or container", "mount /var/lib", "/run/netns/", "/run/prepared/"):
+    left = "".join(f"\n{thing}" for thing in node.inventory() - before)
+    for thing in ("sandbox or container", "mount /var/lib", "/run/netns/", "/run/prepared/", "\n/var/lib/podspan/"):
         assert thing in left
 
     node.run([plain_pod("next")]).ready()
