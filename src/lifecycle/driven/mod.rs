@@ -35,6 +35,8 @@ pub struct DrivenPod {
     began: Time,
     earlier_rounds: Vec<Round>,
     round_began: Time,
+    /// When the latest event came. Only an event ends a round.
+    last_told: Time,
     /// By stage.
     slots: Vec<Slot>,
     ledger: Ledger,
@@ -63,6 +65,7 @@ impl DrivenPod {
             began: now,
             earlier_rounds: Vec::new(),
             round_began: now,
+            last_told: now,
             awaited: BTreeMap::new(),
             last_order: 0,
             sandbox: None,
@@ -76,6 +79,7 @@ impl DrivenPod {
     }
 
     pub fn apply(&mut self, now: Time, event: Event) {
+        self.last_told = now;
         match event {
             Event::Done { order, result } => {
                 let Some((stage, action)) = self.awaited.remove(&order) else { return };
@@ -133,7 +137,7 @@ impl DrivenPod {
         let spec = Arc::clone(&self.spec);
         for stage in 0..self.slots.len() {
             let unit = self.plan.stages[stage].unit;
-            if !self.release(stage, now) {
+            if !self.release(stage) {
                 continue;
             }
             let slot = &mut self.slots[stage];
@@ -143,10 +147,10 @@ impl DrivenPod {
             };
             match container::handle_exit(slot, &mut self.ledger, &spec, index, now) {
                 Some(AfterExit::RestartAll) => {
-                    return self.begin_reset(now, Trigger::RestartAllContainers, Some(stage));
+                    return self.begin_reset(self.last_told, Trigger::RestartAllContainers, Some(stage));
                 }
                 Some(AfterExit::Stay) if spec.containers[index].role == Role::Init && slot.life.failed() => {
-                    return self.end(now, Outcome::Failed);
+                    return self.end(self.last_told, Outcome::Failed);
                 }
                 _ => {}
             }
@@ -154,17 +158,17 @@ impl DrivenPod {
             let due = container::due(slot, &mut self.ledger, &spec.containers[index], index, pulled_early, now);
             actions.extend(due.into_iter().map(|action| (stage, action)));
         }
-        self.take_stock(now);
+        self.take_stock(self.last_told);
     }
 
     /// Opens a stage's lane if it is due, and tells whether it may act.
-    fn release(&mut self, stage: usize, now: Time) -> bool {
+    fn release(&mut self, stage: usize) -> bool {
         let reached = |need: Need| self.slots[need.stage].lane.as_ref()?.reached(need.milestone);
         let rules = &self.plan.stages[stage];
         let lane = match rules.released_by(|need| reached(need).map(|due| due.moment.at)) {
             Some((need, _)) => reached(need).map(|due| Lane::new(Some(need), due.clone())),
             None if rules.needs.is_empty() => {
-                Some(Lane::new(None, Due { moment: slot::moment(now), handover: Handover::AtOnce }))
+                Some(Lane::new(None, Due { moment: slot::moment(self.began), handover: Handover::AtOnce }))
             }
             None => None,
         };

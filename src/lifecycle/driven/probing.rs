@@ -87,7 +87,9 @@ pub fn answered(slot: &mut Slot, container: &Container, check: Check, failure: O
         }
         (Some(step), None) if decided => {
             let since = step.children.last().and_then(|failed| failed.end).unwrap_or(step.start);
-            step.part(kind::WAIT_PROBE, since, Some(moment(now)));
+            if began.since(since.at) > Micros::millis(20) {
+                step.part(kind::WAIT_PROBE, since, Some(moment(now)));
+            }
             slot.end(moment(now));
             pass(slot);
         }
