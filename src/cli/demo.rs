@@ -1,4 +1,5 @@
 //! `podspan demo`: a recording of the lab, moved to the present, through the same engine and servers.
+//! It is played once as the minute just gone, and then again and again as it happened.
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
@@ -8,20 +9,26 @@ use serde_json::Value;
 
 use super::{EngineOptions, interruption};
 use crate::agent::Agent;
-use crate::lifecycle::engine::Output;
+use crate::lifecycle::engine::{Engine, Output, Settings};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
 use crate::recording::{Entry, Reader};
 use crate::report::{Style, waterfall};
 use crate::{clock, export, serve};
 
+/// Made by `tests/lab/demo/record`.
 const RECORDING: &str = include_str!("demo.jsonl");
 /// No number in a fact but a time is this large.
 const LEAST_TIME: i64 = 1_000_000_000_000_000;
 
 #[derive(clap::Args)]
 #[group(id = "demo")]
-// Nothing needs to reach a demo from elsewhere.
-#[command(mut_arg("metrics_listen", |listen| listen.default_value("127.0.0.1:9464")))]
+// Nothing needs to reach a demo from elsewhere, and its pods have only a minute in which to get stuck.
+#[command(
+    mut_arg("metrics_listen", |listen| listen.default_value("127.0.0.1:9464")),
+    mut_arg("stuck_after", |deadline| deadline.default_value("30s")),
+    mut_arg("slo_objective", |objective| objective.default_value("20s"))
+)]
 pub struct Options {
     #[command(flatten)]
     engine: EngineOptions,
@@ -32,46 +39,74 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let mut interrupted = interruption()?;
+    let interrupted = interruption()?;
     let reader = Reader::new(RECORDING.as_bytes(), "the built-in recording")?;
     let mut agent =
         Agent::start(options.engine.settings(false), &options.export, &options.serve, &reader.header().node).await?;
     let entries = reader.collect::<Result<Vec<_>>>()?;
-    let last = entries.last().context("the built-in recording is empty")?.seen;
-    for entry in moved(&entries, last, clock::now())? {
+    let (first, last) = entries.first().zip(entries.last()).context("the built-in recording is empty")?;
+
+    for entry in moved(&entries, last.seen, clock::now())? {
         agent.handle(&entry);
     }
     agent.engine.close();
-
     let outputs = agent.publish();
-    let richest = outputs.iter().map(Output::startup).max_by_key(|startup| startup.steps.len());
-    let richest = richest.context("the built-in recording holds no startup")?;
-    let serve::Addresses { api, metrics } = agent.addresses;
-    let mut out = stdout();
-    writeln!(out, "This is a recording of a real kubelet, moved to the present. No cluster is being watched.\n")?;
-    writeln!(out, "{}", waterfall(&(&**richest).into(), &Style::for_stdout()))?;
-    writeln!(out, "Startups  http://{api}/api/v1/startups\nMetrics   http://{metrics}/metrics")?;
-    if !agent.exports_traces() {
-        writeln!(out, "Traces    set OTEL_EXPORTER_OTLP_ENDPOINT to send them to Jaeger or a collector")?;
-    }
-    writeln!(out, "\nServing until Ctrl-C.")?;
+    let finished = outputs.iter().filter(|output| matches!(output, Output::Finished(_))).map(Output::startup);
+    let richest =
+        finished.max_by_key(|startup| startup.steps.len()).context("the built-in recording holds no startup")?;
+    introduce(&agent, richest)?;
 
-    loop {
-        tokio::select! {
-            () = agent.next_deadline() => agent.engine.advance(clock::now()),
-            () = &mut interrupted => break,
-        }
-        agent.publish();
+    tokio::select! {
+        Err(error) = play_on(&mut agent, options.engine.settings(true), &entries, first.seen) => return Err(error),
+        () = interrupted => {}
     }
     agent.stop().await;
     Ok(ExitCode::SUCCESS)
 }
 
+fn introduce(agent: &Agent, startup: &Startup) -> Result<()> {
+    let serve::Addresses { api, metrics } = agent.addresses;
+    let mut out = stdout();
+    writeln!(out, "This is a recording of a real kubelet, moved to the present. No cluster is being watched.\n")?;
+    writeln!(out, "{}", waterfall(&startup.into(), &Style::for_stdout()))?;
+    writeln!(out, "Startups  http://{api}/api/v1/startups\nMetrics   http://{metrics}/metrics")?;
+    if !agent.exports_traces() {
+        writeln!(out, "Traces    set OTEL_EXPORTER_OTLP_ENDPOINT to send them to Jaeger or a collector")?;
+    }
+    Ok(writeln!(out, "\nServing until Ctrl-C. The recording repeats every minute.")?)
+}
+
+async fn play_on(
+    agent: &mut Agent,
+    settings: Settings,
+    entries: &[Entry],
+    first: Time,
+) -> Result<std::convert::Infallible> {
+    loop {
+        // The pods are the same ones, so each time needs an engine that has not met them.
+        agent.engine = Engine::new(settings);
+        for entry in moved(entries, first, clock::now() + Micros::seconds(1))? {
+            while let wait @ Micros(1..) = entry.seen.since(clock::now()) {
+                let _ = tokio::time::timeout(wait.into(), agent.next_deadline()).await;
+                agent.engine.advance(clock::now().min(entry.seen));
+                agent.publish();
+            }
+            agent.handle(&entry);
+        }
+        agent.engine.close();
+        agent.publish();
+    }
+}
+
 /// The entries, shifted so that `from` falls just before `to`: by whole seconds, as the API's times are.
 fn moved(entries: &[Entry], from: Time, to: Time) -> Result<Vec<Entry>> {
-    let mut entries = serde_json::to_value(entries)?;
-    shift(&mut entries, Micros::seconds((to.0 - from.0).div_euclid(1_000_000)));
-    Ok(serde_json::from_value(entries)?)
+    let by = Micros::seconds((to.0 - from.0).div_euclid(1_000_000));
+    let shifted = |entry: &Entry| {
+        let mut entry = serde_json::to_value(entry)?;
+        shift(&mut entry, by);
+        Ok(serde_json::from_value(entry)?)
+    };
+    entries.iter().map(shifted).collect()
 }
 
 fn shift(value: &mut Value, by: Micros) {
