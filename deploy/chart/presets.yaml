@@ -1,0 +1,19 @@
+# Where each distribution differs from `containerd`. `host.paths` overrides these.
+containerd:
+  runtimeSocket: /run/containerd/containerd.sock
+  kubeletRoot: /var/lib/kubelet
+  podLogRoot: /var/log/pods
+  cniResultsRoot: /var/lib/cni/results
+  netnsRoot: /var/run/netns
+crio:
+  runtimeSocket: /run/crio/crio.sock
+k0s:
+  runtimeSocket: /run/k0s/containerd.sock
+  kubeletRoot: /var/lib/k0s/kubelet
+k3s:
+  runtimeSocket: /run/k3s/containerd/containerd.sock
+microk8s:
+  runtimeSocket: /var/snap/microk8s/common/run/containerd.sock
+  kubeletRoot: /var/snap/microk8s/common/var/lib/kubelet
+rke2:
+  runtimeSocket: /run/k3s/containerd/containerd.sock

@@ -1,0 +1,52 @@
+{{/* The agent's settings. They are variables so that extraEnv can replace any. */}}
+{{- define "podspan.environment" -}}
+{{- $settings := dict
+  "PODSPAN_SOURCES" (include "podspan.sources" . | fromJsonArray | join ",")
+  "PODSPAN_METRICS_LISTEN" (printf "%s:%d" .Values.metrics.address (int .Values.metrics.port))
+  "PODSPAN_API_LISTEN" (printf "127.0.0.1:%d" (int .Values.api.port))
+  "PODSPAN_METRIC_LABELS" (join "," .Values.metrics.labels)
+  "PODSPAN_MAX_LABEL_VALUES" (toJson .Values.metrics.maxLabelValues)
+  "PODSPAN_SLO_OBJECTIVE" .Values.sloObjective
+  "PODSPAN_STUCK_AFTER" .Values.stuckAfter
+  "PODSPAN_TRACE_SAMPLE_RATIO" (toJson .Values.traces.sampleRatio)
+  "PODSPAN_TRACE_KEEP_SLOWER_THAN" .Values.traces.keepSlowerThan
+  "PODSPAN_EXCLUDE_NAMESPACE" (join "," .Values.traces.excludeNamespaces)
+  "PODSPAN_LOG_FORMAT" .Values.logFormat
+-}}
+{{- range include "podspan.hostMounts" . | fromJsonArray -}}
+{{-   $_ := set $settings (printf "PODSPAN_%s" (.name | upper | replace "-" "_")) (.setting | default .path) -}}
+{{- end -}}
+{{- with .Values.otlp.endpoint -}}
+{{-   $_ := set $settings "OTEL_EXPORTER_OTLP_ENDPOINT" . -}}
+{{-   $_ := set $settings "OTEL_EXPORTER_OTLP_PROTOCOL" $.Values.otlp.protocol -}}
+{{- end -}}
+{{- $attributes := list -}}
+{{- range $key, $value := .Values.otlp.resourceAttributes -}}
+{{-   $attributes = append $attributes (printf "%s=%s" (urlquery $key) (urlquery $value) | replace "+" "%20") -}}
+{{- end -}}
+{{- $_ := set $settings "OTEL_RESOURCE_ATTRIBUTES" (join "," $attributes) -}}
+{{- range .Values.extraEnv }}{{ $_ := unset $settings .name }}{{ end -}}
+- name: NODE_NAME
+  valueFrom:
+    fieldRef:
+      fieldPath: spec.nodeName
+- name: NODE_IP
+  valueFrom:
+    fieldRef:
+      fieldPath: status.hostIP
+{{- range $name, $value := $settings }}
+{{- if $value }}
+- name: {{ $name }}
+  value: {{ quote $value }}
+{{- end }}
+{{- end }}
+{{- if .Values.otlp.headersSecret.name }}
+- name: OTEL_EXPORTER_OTLP_HEADERS
+  valueFrom:
+    secretKeyRef:
+      {{- toYaml .Values.otlp.headersSecret | nindent 6 }}
+{{- end }}
+{{- with .Values.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}

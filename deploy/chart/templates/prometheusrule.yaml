@@ -1,0 +1,16 @@
+{{- if .Values.prometheusRule.enabled -}}
+{{- $groups := (.Files.Get "rules/podspan.rules.yaml" | fromYaml).groups -}}
+{{- if .Values.prometheusRule.unscheduled -}}
+{{-   $groups = concat $groups (.Files.Get "rules/unscheduled.rules.yaml" | fromYaml).groups -}}
+{{- end -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "podspan.name" . | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "podspan.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
+spec:
+  groups:
+    {{- required "the chart's link to deploy/rules is broken: use a whole checkout" $groups | toYaml | nindent 4 }}
+{{- end }}

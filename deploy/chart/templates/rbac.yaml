@@ -1,0 +1,41 @@
+{{- $name := include "podspan.name" . -}}
+{{- /* Releases of one name in two namespaces must not share cluster-wide objects. */ -}}
+{{- $clusterName := printf "%s.%s" $name .Release.Namespace -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ quote $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "podspan.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ quote $clusterName }}
+  labels:
+    {{- include "podspan.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- if .Values.sources.events }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ quote $clusterName }}
+  labels:
+    {{- include "podspan.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ quote $clusterName }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ quote $name }}
+    namespace: {{ quote .Release.Namespace }}

@@ -1,0 +1,116 @@
+# docs/install.md walks through these, and docs/security.md says what each kind of access exposes.
+
+image:
+  # No image is published: build deploy/Dockerfile and name your copy here.
+  repository: podspan
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# `host` reads the node. `restricted` reads only the API server, whatever `sources` says, and passes the
+# Pod Security level of that name; its timelines are coarser.
+mode: host
+
+# The pod watch is always on. A source that is off takes its access with it.
+sources:
+  # These two mount the directory of the runtime's socket, which is as good as root on the node.
+  cri: true
+  containerd: true
+  # Mounts the kubelet's root, which holds every pod's volumes, and three more directories.
+  files: true
+  # Grants `list` on Events.
+  events: true
+  # Sets hostPID, which shows the agent every process on the node. Needs `cri`.
+  ports: true
+
+host:
+  # containerd, crio, k0s, k3s, microk8s or rke2: see presets.yaml.
+  preset: containerd
+  # Any of runtimeSocket, kubeletRoot, podLogRoot, cniResultsRoot and netnsRoot, in place of the preset's.
+  paths: {}
+  # Where SELinux is enforcing, reading the node takes {type: spc_t}.
+  seLinuxOptions: {}
+
+# Traces the agent's node while its pod network is broken, but opens the API to the node and to every
+# other pod on the node's network.
+hostNetwork: false
+
+otlp:
+  # Such as http://collector.monitoring:4318. $(NODE_IP) is the node's address. Empty sends nothing.
+  endpoint: ""
+  # Or grpc.
+  protocol: http/protobuf
+  # A Secret of yours in the release's namespace, whose key holds `name=value,...`.
+  headersSecret:
+    name: ""
+    key: headers
+  # Such as {k8s.cluster.name: production}.
+  resourceAttributes: {}
+
+traces:
+  sampleRatio: 1
+  keepSlowerThan: 30s
+  excludeNamespaces: []
+
+metrics:
+  # "[::]" where pods have IPv6 addresses.
+  address: 0.0.0.0
+  port: 9464
+  # `namespace`, `workload` or both, on the metrics of whole startups.
+  labels: [namespace, workload]
+  maxLabelValues: 50
+
+api:
+  # Always on loopback, so that it is reached only by port-forward.
+  port: 9465
+
+sloObjective: 60s
+stuckAfter: 5m
+logFormat: json
+
+# These two need the Prometheus Operator, and whatever labels your Prometheus selects.
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Also alert on pods that are never scheduled. Needs kube-state-metrics.
+  unscheduled: false
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  # Empty means the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 32Mi
+  limits:
+    # The agent has one busy thread. A lower limit would throttle it, and so delay its timestamps.
+    cpu: "1"
+    memory: 128Mi
+
+priorityClassName: system-node-critical
+tolerations:
+  - operator: Exists
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+maxUnavailable: 10%
+podLabels: {}
+podAnnotations: {}
+
+# Every flag of `podspan watch` has a variable. The volumes are for such things as a collector's certificates.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

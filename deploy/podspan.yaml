@@ -1,0 +1,210 @@
+# Generated from the chart by `deploy/manifest >deploy/podspan.yaml`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: podspan
+  labels:
+    # No other Pod Security level allows host mounts.
+    pod-security.kubernetes.io/enforce: privileged
+---
+# Source: podspan/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "podspan"
+  namespace: "podspan"
+  labels:
+    app.kubernetes.io/instance: podspan
+    app.kubernetes.io/name: podspan
+    app.kubernetes.io/version: 0.1.0
+---
+# Source: podspan/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "podspan.podspan"
+  labels:
+    app.kubernetes.io/instance: podspan
+    app.kubernetes.io/name: podspan
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+---
+# Source: podspan/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "podspan.podspan"
+  labels:
+    app.kubernetes.io/instance: podspan
+    app.kubernetes.io/name: podspan
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "podspan.podspan"
+subjects:
+  - kind: ServiceAccount
+    name: "podspan"
+    namespace: "podspan"
+
+---
+# Source: podspan/templates/daemonset.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: "podspan"
+  namespace: "podspan"
+  labels:
+    app.kubernetes.io/instance: podspan
+    app.kubernetes.io/name: podspan
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: podspan
+      app.kubernetes.io/instance: "podspan"
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: "10%"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: podspan
+        app.kubernetes.io/name: podspan
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: "podspan"
+      enableServiceLinks: false
+      hostPID: true
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-node-critical
+      tolerations:
+      - operator: Exists
+      securityContext:
+        # Root owns the socket and the directories, and so needs no capability to read them.
+        runAsUser: 0
+        runAsGroup: 0
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: podspan
+          image: "podspan:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [watch]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: NODE_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.hostIP
+            - name: PODSPAN_API_LISTEN
+              value: "127.0.0.1:9465"
+            - name: PODSPAN_CNI_RESULTS_ROOT
+              value: "/var/lib/cni/results"
+            - name: PODSPAN_KUBELET_ROOT
+              value: "/var/lib/kubelet"
+            - name: PODSPAN_LOG_FORMAT
+              value: "json"
+            - name: PODSPAN_MAX_LABEL_VALUES
+              value: "50"
+            - name: PODSPAN_METRICS_LISTEN
+              value: "0.0.0.0:9464"
+            - name: PODSPAN_METRIC_LABELS
+              value: "namespace,workload"
+            - name: PODSPAN_NETNS_ROOT
+              value: "/var/run/netns"
+            - name: PODSPAN_POD_LOG_ROOT
+              value: "/var/log/pods"
+            - name: PODSPAN_RUNTIME_SOCKET
+              value: "/run/containerd/containerd.sock"
+            - name: PODSPAN_SLO_OBJECTIVE
+              value: "60s"
+            - name: PODSPAN_SOURCES
+              value: "pods,cri,containerd,files,events,ports"
+            - name: PODSPAN_STUCK_AFTER
+              value: "5m"
+            - name: PODSPAN_TRACE_KEEP_SLOWER_THAN
+              value: "30s"
+            - name: PODSPAN_TRACE_SAMPLE_RATIO
+              value: "1"
+          ports:
+            - name: metrics
+              containerPort: 9464
+            - name: api
+              containerPort: 9465
+          # Both fail only when the engine has stalled. A restart would not mend a source that is down.
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            limits:
+              cpu: "1"
+              memory: 128Mi
+            requests:
+              cpu: 50m
+              memory: 32Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: runtime-socket
+              mountPath: "/run/containerd"
+              readOnly: true
+              mountPropagation: HostToContainer
+            - name: kubelet-root
+              mountPath: "/var/lib/kubelet"
+              readOnly: true
+              mountPropagation: HostToContainer
+            - name: pod-log-root
+              mountPath: "/var/log/pods"
+              readOnly: true
+            - name: cni-results-root
+              mountPath: "/var/lib/cni/results"
+              readOnly: true
+            - name: netns-root
+              mountPath: "/var/run/netns"
+              readOnly: true
+              mountPropagation: HostToContainer
+      volumes:
+        - name: runtime-socket
+          hostPath:
+            path: "/run/containerd"
+            type: Directory
+        - name: kubelet-root
+          hostPath:
+            path: "/var/lib/kubelet"
+            type: Directory
+        - name: pod-log-root
+          hostPath:
+            path: "/var/log/pods"
+            type: DirectoryOrCreate
+        - name: cni-results-root
+          hostPath:
+            path: "/var/lib/cni/results"
+            type: DirectoryOrCreate
+        - name: netns-root
+          hostPath:
+            path: "/var/run/netns"
+            type: DirectoryOrCreate

@@ -1,0 +1,192 @@
+"""What the chart renders and what it refuses. No cluster is needed."""
+
+import json
+import os
+import subprocess
+import tomllib
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+import yaml
+
+pytestmark = pytest.mark.smoke
+
+ROOT = Path(__file__).resolve().parents[2]
+CHART = ROOT / "deploy/chart"
+TOOLS = Path(
+    os.environ.get("LAB_TOOLS") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "node-lab")
+)
+MONITORING = {
+    "podMonitor": {"enabled": True},
+    "prometheusRule": {"enabled": True, "unscheduled": True},
+    "dashboards": {"enabled": True},
+}
+
+
+def run(*command: str | Path, values: dict | None = None) -> subprocess.CompletedProcess[str]:
+    environment = os.environ | {"PATH": f"{TOOLS}/clients/bin:{os.environ['PATH']}"}
+    return subprocess.run(command, input=json.dumps(values or {}), env=environment, capture_output=True, text=True)
+
+
+def render(values: dict, kind: str, chart: Path = CHART) -> list[dict]:
+    result = run("helm", "template", "podspan", chart, "--namespace", "123", "--values", "-", values=values)
+    assert result.returncode == 0, result.stderr
+    return [each for each in yaml.safe_load_all(result.stdout) if each and each["kind"] == kind]
+
+
+def pod(values: dict) -> dict:
+    [daemon_set] = render(values, "DaemonSet")
+    return daemon_set["spec"]["template"]["spec"]
+
+
+def variables(spec: dict) -> dict:
+    return {each["name"]: each.get("value", each.get("valueFrom")) for each in spec["containers"][0]["env"]}
+
+
+def host_paths(spec: dict) -> dict[str, str]:
+    return {volume["name"]: volume["hostPath"]["path"] for volume in spec.get("volumes", [])}
+
+
+@pytest.mark.parametrize("values", [{}, {"mode": "restricted"}, MONITORING])
+def test_lint(values: dict) -> None:
+    result = run("helm", "lint", "--strict", CHART, "--values", "-", values=values)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_plain_manifest_has_not_drifted() -> None:
+    generated = run(ROOT / "deploy/manifest").stdout
+    assert generated == (ROOT / "deploy/podspan.yaml").read_text(), "run deploy/manifest >deploy/podspan.yaml"
+
+
+def test_the_default_tag_is_the_crates_version() -> None:
+    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+    assert pod({})["containers"][0]["image"] == f"podspan:{version}"
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"mood": "host"}, "mood"),
+        ({"mode": "privileged"}, "/mode"),
+        ({"host": {"preset": "docker"}}, "/host/preset"),
+        ({"host": {"paths": {"kubeletRoot": "var/lib/kubelet"}}}, "/kubeletRoot"),
+        ({"host": {"paths": {"kubeletRoot": "/var/.."}}}, "/kubeletRoot"),
+        ({"host": {"paths": {"runtimeSocket": "/run/containerd.sock"}}}, "would mount all of /run"),
+        ({"otlp": {"endpoint": "collector:4318"}}, "/otlp/endpoint"),
+        ({"otlp": {"protocol": "http/json"}}, "/otlp/protocol"),
+        ({"traces": {"sampleRatio": 2}}, "/traces/sampleRatio"),
+        ({"stuckAfter": "soon"}, "/stuckAfter"),
+        ({"metrics": {"labels": ["pod"]}}, "/metrics/labels"),
+        ({"api": {"port": 9464}}, "change one"),
+        ({"mode": "restricted", "hostNetwork": True}, "set hostNetwork=false"),
+        ({"sources": {"cri": False}}, "set sources.cri=true"),
+        ({"prometheusRule": {"unscheduled": True}}, "set prometheusRule.enabled=true"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values: dict, named: str) -> None:
+    result = run("helm", "template", CHART, "--values", "-", values=values)
+    assert result.returncode != 0
+    assert named in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("host", "socket", "kubelet"),
+    [
+        ({"preset": "containerd"}, "/run/containerd/containerd.sock", "/var/lib/kubelet"),
+        ({"preset": "crio"}, "/run/crio/crio.sock", "/var/lib/kubelet"),
+        ({"preset": "k0s"}, "/run/k0s/containerd.sock", "/var/lib/k0s/kubelet"),
+        ({"preset": "k3s"}, "/run/k3s/containerd/containerd.sock", "/var/lib/kubelet"),
+        ({"preset": "rke2"}, "/run/k3s/containerd/containerd.sock", "/var/lib/kubelet"),
+        (
+            {"preset": "microk8s"},
+            "/var/snap/microk8s/common/run/containerd.sock",
+            "/var/snap/microk8s/common/var/lib/kubelet",
+        ),
+        ({"preset": "k0s", "paths": {"kubeletRoot": "/data/kubelet"}}, "/run/k0s/containerd.sock", "/data/kubelet"),
+    ],
+)
+def test_presets(host: dict, socket: str, kubelet: str) -> None:
+    spec = pod({"host": host})
+    settings, paths = variables(spec), host_paths(spec)
+    assert (settings["PODSPAN_RUNTIME_SOCKET"], paths["runtime-socket"]) == (socket, os.path.dirname(socket))
+    assert settings["PODSPAN_KUBELET_ROOT"] == paths["kubelet-root"] == kubelet
+    assert ("containerd" in settings["PODSPAN_SOURCES"]) == (host["preset"] != "crio")
+    mounts = spec["containers"][0]["volumeMounts"]
+    assert {mount["name"]: mount["mountPath"] for mount in mounts if mount["readOnly"]} == paths
+    following = {mount["name"] for mount in mounts if mount.get("mountPropagation") == "HostToContainer"}
+    assert following == {"runtime-socket", "kubelet-root", "netns-root"}
+
+
+def test_a_source_that_is_off_takes_its_access_with_it() -> None:
+    def rights(values: dict) -> list[tuple]:
+        return [(*rule["resources"], *rule["verbs"]) for rule in render(values, "ClusterRole")[0]["rules"]]
+
+    assert rights({}) == [("pods", "list", "watch"), ("events", "list")]
+    assert rights({"sources": {"events": False}}) == [("pods", "list", "watch")]
+    assert pod({})["hostPID"]
+    assert "hostPID" not in pod({"sources": {"ports": False}})
+    assert list(host_paths(pod({"sources": {"files": False}}))) == ["runtime-socket"]
+
+
+def test_restricted_mode_has_no_host_access() -> None:
+    spec = pod({"mode": "restricted"})
+    assert not spec.keys() & {"hostPID", "hostNetwork", "volumes"}
+    assert spec["securityContext"]["runAsNonRoot"]
+    assert variables(spec)["PODSPAN_SOURCES"] == "pods,events"
+
+
+def test_settings_reach_the_agent() -> None:
+    otlp = {"endpoint": "http://$(NODE_IP):4317", "protocol": "grpc", "headersSecret": {"name": "007"}}
+    extra = [{"name": "PODSPAN_STUCK_AFTER", "value": "9m"}]
+    spec = pod({"otlp": otlp, "traces": {"sampleRatio": 0}, "extraEnv": extra})
+    settings = variables(spec)
+    assert len(settings) == len(spec["containers"][0]["env"])
+    assert settings["OTEL_EXPORTER_OTLP_ENDPOINT"] == "http://$(NODE_IP):4317"
+    assert settings["OTEL_EXPORTER_OTLP_PROTOCOL"] == "grpc"
+    assert settings["OTEL_EXPORTER_OTLP_HEADERS"] == {"secretKeyRef": {"name": "007", "key": "headers"}}
+    assert (settings["PODSPAN_TRACE_SAMPLE_RATIO"], settings["PODSPAN_STUCK_AFTER"]) == ("0", "9m")
+
+
+def test_text_stays_text() -> None:
+    text = 'a+b, c="d"\nhostIPC: true {{ .Release }} $(NODE_IP)'
+    values = {
+        "otlp": {"resourceAttributes": {"team": text}},
+        "podAnnotations": {"note": text},
+        "podLabels": {"tier": "true", "app.kubernetes.io/name": "other"},
+    }
+    [daemon_set] = render(values, "DaemonSet")
+    template = daemon_set["spec"]["template"]
+    assert daemon_set["metadata"]["namespace"] == "123"
+    assert template["metadata"]["annotations"] == {"note": text}
+    assert template["metadata"]["labels"].items() >= {"tier": "true", "app.kubernetes.io/name": "podspan"}.items()
+    key, value = variables(template["spec"])["OTEL_RESOURCE_ATTRIBUTES"].split("=")
+    assert (key, unquote(value)) == ("team", text)
+    assert not set(value) & set(",$")
+
+
+def test_the_pod_monitor_finds_the_agents_and_names_their_nodes() -> None:
+    [monitor], [daemon_set] = render(MONITORING, "PodMonitor"), render(MONITORING, "DaemonSet")
+    assert monitor["spec"]["selector"] == daemon_set["spec"]["selector"]
+    [endpoint] = monitor["spec"]["podMetricsEndpoints"]
+    job, instance, dropped = endpoint["relabelings"]
+    assert endpoint["port"] == daemon_set["spec"]["template"]["spec"]["containers"][0]["ports"][0]["name"]
+    assert (job["targetLabel"], job["replacement"]) == ("job", "podspan")
+    assert (instance["targetLabel"], instance["sourceLabels"]) == ("instance", ["__meta_kubernetes_pod_node_name"])
+    assert dropped["action"] == "labeldrop"
+    assert "namespace" in dropped["regex"].split("|")
+
+
+def test_a_package_holds_the_projects_rules_and_dashboards(tmp_path: Path) -> None:
+    assert run("helm", "package", CHART, "--destination", tmp_path).returncode == 0
+    [package] = tmp_path.iterdir()
+    always, optional = (
+        yaml.safe_load((ROOT / f"deploy/rules/{name}.rules.yaml").read_text())["groups"]
+        for name in ("podspan", "unscheduled")
+    )
+    assert render({"prometheusRule": {"enabled": True}}, "PrometheusRule", package)[0]["spec"]["groups"] == always
+    assert render(MONITORING, "PrometheusRule", package)[0]["spec"]["groups"] == always + optional
+    maps = render(MONITORING, "ConfigMap", package)
+    assert {name: json.loads(text) for each in maps for name, text in each["data"].items()} == {
+        f"podspan-{file.name}": json.loads(file.read_text()) for file in ROOT.glob("dashboards/*.json")
+    }

@@ -1,0 +1,94 @@
+"""The chart, installed in the lab with an image made from the binary under test."""
+
+import hashlib
+import io
+import json
+import platform
+import re
+import subprocess
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from harness import HERE, PODSPAN, Lab, Process, wait_for
+
+CHART = HERE.parents[1] / "deploy/chart"
+
+
+def import_image(lab: Lab, folder: Path) -> None:
+    """Gives the node the chart's default image: the binary and its libraries, run as the Dockerfile runs it."""
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w", dereference=True) as tar:
+        tar.add(PODSPAN, "usr/local/bin/podspan")
+        for library in re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", PODSPAN], text=True)):
+            tar.add(library)
+    config = {
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+        "os": "linux",
+        "config": {"Entrypoint": ["/usr/local/bin/podspan"], "User": "65532:65532"},
+        "rootfs": {"type": "layers", "diff_ids": ["sha256:" + hashlib.sha256(layer.getvalue()).hexdigest()]},
+    }
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+    manifest = [{"Config": "config.json", "RepoTags": [f"podspan:{version}"], "Layers": ["layer.tar"]}]
+    files = {
+        "layer.tar": layer.getvalue(),
+        "config.json": json.dumps(config).encode(),
+        "manifest.json": json.dumps(manifest).encode(),
+    }
+    archive = folder / "image.tar"
+    with tarfile.open(archive, "w") as tar:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            tar.addfile(entry, io.BytesIO(data))
+    lab.run("ctr", "--namespace", "k8s.io", "images", "import", archive)
+    archive.unlink()
+
+
+class Release:
+    """`helm install` into a new namespace that enforces a Pod Security level. Settings are as for `--set`."""
+
+    def __init__(self, lab: Lab, folder: Path, namespace: str, level: str, *settings: str) -> None:
+        self.lab, self.folder, self.namespace = lab, folder, namespace
+        lab.run("kubectl", "create", "namespace", namespace)
+        lab.run("kubectl", "label", "namespace", namespace, f"pod-security.kubernetes.io/enforce={level}")
+        lab.run("helm", "install", "podspan", CHART, "--namespace", namespace, *(f"--set={each}" for each in settings))
+        wait_for(lambda: any(pod["status"]["phase"] == "Running" for pod in self.pods()), "the agent's pod", 60)
+        self.kubectl("rollout", "status", "daemonset/podspan", "--timeout", "60s")
+
+    def kubectl(self, *arguments: str) -> str:
+        return self.lab.run("kubectl", "--namespace", self.namespace, *arguments)
+
+    def pods(self) -> list[dict]:
+        return json.loads(self.kubectl("get", "pods", "-l", "app.kubernetes.io/name=podspan", "-o", "json"))["items"]
+
+    def pod(self) -> dict:
+        [pod] = self.pods()
+        return pod
+
+    def sources(self) -> dict[str, bool]:
+        """Whether each source is up, scraped at the pod's address as Prometheus would."""
+        metrics = self.lab.get(f"http://{self.pod()['status']['podIP']}:9464/metrics")
+        return {name: up == "1" for name, up in re.findall(r'^podspan_source_up\{source="(\w+)"\} (\d)', metrics, re.M)}
+
+    def forward(self, port: int) -> str:
+        """Forwards this port of the node to the API until the lab ends, and returns its URL."""
+        url = f"http://127.0.0.1:{port}"
+        command = ["kubectl", "--namespace", self.namespace, "port-forward", "daemonset/podspan", f"{port}:api"]
+        forwarder = Process(self.lab, command, self.folder / f"forward-{port}.log")
+        forwarder.wait_until(lambda: self.lab.answers(f"{url}/api/v1/startups"), "the API answered")
+        return url
+
+
+@contextmanager
+def installed(lab: Lab, folder: Path) -> Iterator[Release]:
+    """The chart with its default values, in the namespace `podspan`. The agent's log is left in the folder."""
+    import_image(lab, folder)
+    release = Release(lab, folder, "podspan", "privileged")
+    try:
+        yield release
+    finally:
+        (folder / "agent.log").write_text(release.kubectl("logs", "daemonset/podspan"))
