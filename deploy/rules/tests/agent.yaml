@@ -1,0 +1,75 @@
+# For `promtool test rules`. Samples are a minute apart.
+rule_files: [../podspan.rules.yaml]
+tests:
+  - name: only another job is scraped
+    input_series:
+      - series: up{job="other", instance="a"}
+        values: 0x15
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PodspanAbsent, exp_alerts: []}
+      - eval_time: 11m
+        alertname: PodspanAbsent
+        exp_alerts:
+          - exp_labels: {job: podspan, severity: warning}
+            exp_annotations:
+              summary: Prometheus knows of no podspan agent.
+              description: "No target has the job podspan, so no other podspan alert can fire."
+      - {eval_time: 11m, alertname: PodspanAgentDown, exp_alerts: []}
+
+  - name: one agent is down and one restarts
+    input_series:
+      - series: up{job="podspan", instance="a"}
+        values: 0x15
+      - series: up{job="podspan", instance="b"}
+        values: 1x8 0 0 0 1x3
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PodspanAgentDown, exp_alerts: []}
+      - eval_time: 11m
+        alertname: PodspanAgentDown
+        exp_alerts:
+          - exp_labels: {job: podspan, instance: a, severity: warning}
+            exp_annotations:
+              summary: A podspan agent does not answer.
+              description: "Startups on a are not being counted."
+      - {eval_time: 11m, alertname: PodspanAbsent, exp_alerts: []}
+
+  - name: a blind agent, and one beside a runtime that is not containerd
+    input_series:
+      - series: podspan_source_up{job="podspan", instance="a", source="pods"}
+        values: 0x15
+      - series: podspan_source_up{job="podspan", instance="a", source="cri"}
+        values: 0x15
+      - series: podspan_source_up{job="podspan", instance="b", source="cri"}
+        values: 1x15
+      - series: podspan_source_up{job="podspan", instance="b", source="containerd"}
+        values: 0x15
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PodspanSourceDown, exp_alerts: []}
+      - eval_time: 11m
+        alertname: PodspanSourceDown
+        exp_alerts:
+          - exp_labels: {job: podspan, instance: a, severity: warning, source: cri}
+            exp_annotations:
+              summary: A podspan agent cannot see its pods or its runtime.
+              description: "The source cri is down on a."
+          - exp_labels: {job: podspan, instance: a, severity: warning, source: pods}
+            exp_annotations:
+              summary: A podspan agent cannot see its pods or its runtime.
+              description: "The source pods is down on a."
+
+  - name: one burst of lost spans, and an old one on another node
+    input_series:
+      - series: podspan_dropped_spans_total{job="podspan", instance="a", reason="queue_full"}
+        values: 0x4 40x30
+      - series: podspan_dropped_spans_total{job="podspan", instance="b", reason="refused"}
+        values: 7x35
+    alert_rule_test:
+      - {eval_time: 4m, alertname: PodspanDroppingSpans, exp_alerts: []}
+      - eval_time: 12m
+        alertname: PodspanDroppingSpans
+        exp_alerts:
+          - exp_labels: {job: podspan, instance: a, severity: warning, reason: queue_full}
+            exp_annotations:
+              summary: A podspan agent is losing spans.
+              description: "Traces from a are incomplete: queue_full."
+      - {eval_time: 25m, alertname: PodspanDroppingSpans, exp_alerts: []}
