@@ -11,6 +11,7 @@ services:
       - demo
       - --api-listen=0.0.0.0:9465
       - --metrics-listen=0.0.0.0:9464
+      - --span-subjects
       - --metric-labels=namespace,workload
     environment:
       OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://collector:4318/v1/traces

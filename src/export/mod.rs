@@ -16,6 +16,8 @@ mod tests;
 
 use std::time::Duration;
 
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -40,6 +42,7 @@ pub struct Exporter {
     /// Unset when traces have nowhere to go.
     queue: Option<Queue>,
     trace_agent: bool,
+    span_subjects: bool,
     /// Whether `tracing` spans under a startup's steps are exported.
     trace_calls: bool,
     closing: watch::Sender<bool>,
@@ -78,6 +81,7 @@ impl Exporter {
             startups: StartupMetrics::new(metrics.clone(), options),
             sampler: Sampler::new(environment, options)?,
             trace_agent: options.trace_agent,
+            span_subjects: options.span_subjects,
             trace_calls: false,
             metrics,
             resources,
@@ -115,7 +119,7 @@ impl Exporter {
     /// Queues what there is of a trace that may never end.
     fn stuck(&mut self, startup: &Startup) {
         if let Some(queue) = self.queue.as_ref().filter(|_| self.sampler.keeps(startup)) {
-            queue.push(&spans::stuck(startup, self.resources.of(startup)));
+            queue.push(&self.spans(spans::stuck, startup));
         }
         self.startups.stuck(startup);
     }
@@ -123,8 +127,16 @@ impl Exporter {
     /// Queues the rest of a startup's trace and records its metrics. Call it once for each startup.
     fn finished(&mut self, startup: &Startup) {
         let queue = self.queue.as_ref().filter(|_| self.sampler.keeps(startup));
-        let traced = queue.is_some_and(|queue| queue.push(&spans::trace(startup, self.resources.of(startup))));
+        let traced = queue.is_some_and(|queue| queue.push(&self.spans(spans::trace, startup)));
         self.startups.finished(startup, traced);
+    }
+
+    fn spans(&self, build: fn(&Startup, Resource) -> ResourceSpans, startup: &Startup) -> ResourceSpans {
+        let mut trace = build(startup, self.resources.of(startup));
+        if self.span_subjects {
+            spans::name_subjects(&mut trace, startup);
+        }
+        trace
     }
 
     pub fn source_up(&self, source: Source, up: bool) {

@@ -18,6 +18,10 @@ pub struct Options {
     #[arg(default_value = "30s")]
     pub trace_keep_slower_than: Micros,
 
+    /// Name spans by kind and subject, as in `pull app`, for viewers whose rows show no attribute
+    #[arg(long, env = "PODSPAN_SPAN_SUBJECTS", help_heading = "Traces", value_parser = BoolishValueParser::new())]
+    pub span_subjects: bool,
+
     /// Send no traces for these namespaces; their startups still count in the metrics
     #[arg(
         long,

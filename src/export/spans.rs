@@ -1,6 +1,6 @@
 //! A startup as a trace: a root span, and one span for each step, with the engine's ids and times.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use opentelemetry::{SpanId, TraceId};
 use opentelemetry_proto::tonic::common::v1::KeyValue;
@@ -12,6 +12,7 @@ use opentelemetry_semantic_conventions::attribute as semconv;
 
 use super::otlp::{attribute, scope};
 use crate::api::trouble;
+use crate::lifecycle::fact::Source;
 use crate::lifecycle::startup::{Cause, Outcome, Startup, Step, StepId, Value};
 use crate::lifecycle::time::{Micros, Time};
 
@@ -170,4 +171,23 @@ fn link(traceparent: &str) -> Option<Link> {
     let trace_id = TraceId::from_hex(ids.next()?).ok()?.to_bytes().into();
     let span_id = SpanId::from_hex(ids.next()?).ok()?.to_bytes().into();
     Some(Link { trace_id, span_id, ..Link::default() })
+}
+
+/// Adds each step's subject to its span's name, less the part that is generated for each pod.
+pub fn name_subjects(trace: &mut ResourceSpans, startup: &Startup) {
+    const TOKEN: &str = "kube-api-access";
+    let named = startup.steps.iter().filter(|step| !step.subject.is_empty() && step.source != Source::Reported);
+    let subjects: HashMap<_, _> = named.map(|step| (step.id.0.to_be_bytes(), &*step.subject)).collect();
+    for span in trace.scope_spans.iter_mut().flat_map(|scope| &mut scope.spans) {
+        let Some(&subject) = subjects.get(&span.span_id[..]) else { continue };
+        // A claim from a template is named POD-CLAIM-RANDOM.
+        let templated =
+            subject.strip_prefix(&startup.spec.name).and_then(|rest| rest.strip_prefix('-')?.rsplit_once('-'));
+        let stable = match templated {
+            Some((claim, _)) if startup.spec.claims.iter().any(|claim| claim == subject) => claim,
+            _ if subject.starts_with(TOKEN) => TOKEN,
+            _ => subject,
+        };
+        span.name = format!("{} {stable}", span.name);
+    }
 }

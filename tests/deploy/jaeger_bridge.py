@@ -5,7 +5,6 @@ it. Run as a program, it prints both addresses and serves until it is interrupte
 """
 
 import os
-import re
 import signal
 import socket
 import struct
@@ -97,11 +96,8 @@ def ids(span: Span | Span.Link) -> list[Thrift]:
     return [identifier(span.trace_id[8:]), identifier(span.trace_id[:8]), identifier(span.span_id)]
 
 
-def jaeger_span(span: Span, subjects: bool) -> Thrift:
+def jaeger_span(span: Span) -> Thrift:
     values = attributes(span.attributes)
-    name = span.name
-    if subjects and "podspan.subject" in values and name != "stuck":
-        name = re.sub("kube-api-access-.*", "kube-api-access", f"{name} {values['podspan.subject']}")
     if span.status.code == Status.STATUS_CODE_ERROR:
         values |= {"error": True, "otel.status_code": "ERROR", "otel.status_description": span.status.message}
     logs = [
@@ -111,7 +107,7 @@ def jaeger_span(span: Span, subjects: bool) -> Thrift:
     return row(
         *ids(span),
         identifier(span.parent_span_id),
-        string(name),
+        string(span.name),
         rows([row(i32(FOLLOWS_FROM), *ids(link)) for link in span.links]),
         i32(span.flags),
         i64(span.start_time_unix_nano // 1000),
@@ -121,10 +117,10 @@ def jaeger_span(span: Span, subjects: bool) -> Thrift:
     )
 
 
-def batch(group: ResourceSpans, subjects: bool) -> bytes:
+def batch(group: ResourceSpans) -> bytes:
     resource = attributes(group.resource.attributes)
     process = row(string(str(resource.pop("service.name"))), tags(resource))
-    return row(process, rows([jaeger_span(span, subjects) for scope in group.scope_spans for span in scope.spans]))[1]
+    return row(process, rows([jaeger_span(span) for scope in group.scope_spans for span in scope.spans]))[1]
 
 
 def free_addresses() -> dict[str, str]:
@@ -148,8 +144,7 @@ class Jaeger:
 
 
 @contextmanager
-def running_jaeger(subjects: bool = False) -> Iterator[Jaeger]:
-    """With `subjects`, spans are renamed as in deploy/compose/collector.yaml."""
+def running_jaeger() -> Iterator[Jaeger]:
     addresses = free_addresses()
     intake = f"http://{addresses['collector.http-server.host-port']}/api/traces"
 
@@ -157,7 +152,7 @@ def running_jaeger(subjects: bool = False) -> Iterator[Jaeger]:
         def do_POST(self) -> None:
             export = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
             for group in export.resource_spans:
-                post = urllib.request.Request(intake, batch(group, subjects), {"Content-Type": "application/x-thrift"})
+                post = urllib.request.Request(intake, batch(group), {"Content-Type": "application/x-thrift"})
                 urllib.request.urlopen(post, timeout=10).close()
             self.send_response(200)
             self.send_header("Content-Type", "application/x-protobuf")
@@ -180,6 +175,6 @@ def running_jaeger(subjects: bool = False) -> Iterator[Jaeger]:
 
 
 if __name__ == "__main__":
-    with running_jaeger(subjects=True) as jaeger, suppress(KeyboardInterrupt):
+    with running_jaeger() as jaeger, suppress(KeyboardInterrupt):
         print(f"OTEL_EXPORTER_OTLP_ENDPOINT={jaeger.otlp}\nJaeger: {jaeger.ui}", flush=True)
         signal.pause()

@@ -42,8 +42,8 @@ def stored(jaeger: Jaeger, startup: dict) -> dict:
     pytest.fail(f"Jaeger has no whole trace of {pod}")
 
 
-def replay(jaeger: Jaeger, recording: str) -> list[tuple[dict, dict]]:
-    command = [os.environ["PODSPAN"], "replay", "--output=json", str(RECORDINGS / f"{recording}.jsonl")]
+def replay(jaeger: Jaeger, recording: str, *flags: str) -> list[tuple[dict, dict]]:
+    command = [os.environ["PODSPAN"], "replay", "--output=json", *flags, str(RECORDINGS / f"{recording}.jsonl")]
     printed = subprocess.check_output(command, env={"OTEL_EXPORTER_OTLP_ENDPOINT": jaeger.otlp}, timeout=60)
     startups = json.loads(printed)["startups"]
     assert startups
@@ -94,3 +94,16 @@ def test_a_restart_links_to_the_first_startup(jaeger: Jaeger) -> None:
     assert restarts
     for span in restarts:
         assert references(span, "FOLLOWS_FROM") == [firsts[tags(span)["k8s.pod.name"]]]
+
+
+def test_subjects_in_span_names_leave_out_what_is_generated(jaeger: Jaeger) -> None:
+    names = {
+        span["operationName"] for _, trace in replay(jaeger, "claims", "--span-subjects") for span in trace["spans"]
+    }
+    assert {"pod.startup", "sandbox", "start app", "network eth0"} <= names
+    assert {name for name in names if name.startswith(("dra", "volume"))} == {
+        "dra left-dra300",
+        "dra right-dra500",
+        "dra dra400",
+        "volume kube-api-access",
+    }
