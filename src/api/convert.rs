@@ -3,7 +3,7 @@
 use crate::lifecycle::startup as engine;
 use crate::lifecycle::time::Micros;
 
-use super::{Pod, Startup, Step, trouble};
+use super::{Advice, Pod, Startup, Step, trouble};
 
 impl From<&engine::Startup> for Startup {
     fn from(startup: &engine::Startup) -> Self {
@@ -30,7 +30,7 @@ impl From<&engine::Startup> for Startup {
             sources: startup.sources.iter().map(|source| source.name().to_owned()).collect(),
             current_step: startup.current_step().map(Into::into),
             steps: startup.steps.iter().map(Into::into).collect(),
-            advice: Vec::new(),
+            advice: startup.advice.iter().map(Into::into).collect(),
             trigger: startup.restart.map(|(trigger, _)| trigger.name().to_owned()).unwrap_or_default(),
             first_trace_id: startup.restart.map(|(_, first)| first.to_string()).unwrap_or_default(),
             stuck: startup.stuck,
@@ -69,4 +69,16 @@ impl From<&engine::Step> for Step {
 
 fn words(failure: Option<&engine::Failure>) -> (String, String) {
     failure.map(|failure| (failure.reason.to_owned(), failure.message.clone())).unwrap_or_default()
+}
+
+impl From<&engine::Advice> for Advice {
+    fn from(advice: &engine::Advice) -> Self {
+        Self {
+            summary: advice.summary.clone(),
+            saving_seconds: advice.saving.as_seconds(),
+            change: advice.change.to_owned(),
+            field: advice.field.clone(),
+            subject: advice.subject.clone(),
+        }
+    }
 }

@@ -74,6 +74,7 @@ pub fn ready(number: u8) -> Startup {
         stuck: false,
         announced: Vec::new(),
         omitted_steps: 0,
+        advice: Vec::new(),
         sources: vec![Source::Pods, Source::Containerd],
         steps,
     }

@@ -6,7 +6,7 @@ use super::*;
 
 fn document() -> ListStartupsResponse {
     let mut startups = vec![Startup::from(&sample::ready(1)), Startup::from(&sample::starting(2)), Startup::default()];
-    startups[0].advice.push(Advice { summary: "Probe more often".into(), saving_seconds: 3.5 });
+    startups[0].advice.push(Advice { summary: "Probe more often".into(), saving_seconds: 3.5, ..Advice::default() });
     ListStartupsResponse { startups }
 }
 

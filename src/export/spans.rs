@@ -69,6 +69,15 @@ fn root_span(startup: &Startup) -> Span {
         span.attributes.push(attribute("podspan.cause", kind.to_owned()));
         span.attributes.push(attribute("podspan.cause_seconds", share.as_seconds()));
     }
+    if let Some(best) = startup.advice.first() {
+        let lines = startup
+            .advice
+            .iter()
+            .map(|advice| format!("{} (saves {:.1} s)", advice.summary, advice.saving.as_seconds()));
+        span.attributes.push(attribute("podspan.advice", lines.collect::<Vec<_>>().join("\n")));
+        span.attributes.push(attribute("podspan.advice.change", best.change));
+        span.attributes.push(attribute("podspan.advice.saving_seconds", best.saving.as_seconds()));
+    }
     span.events.extend(startup.ready_to_start_containers.map(|at| Event {
         name: "ready_to_start_containers".to_owned(),
         time_unix_nano: at.unix_nanos(),

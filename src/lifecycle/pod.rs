@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::analysis::sli;
+use super::analysis::{advice, sli};
 use super::assemble;
 use super::evidence::{Evidence, NodeEvidence};
 use super::fact::{Fact, Phase as PodPhase, PodStatus, Source, What};
@@ -208,8 +208,9 @@ impl Pod {
 
         let first_trace = self.first_trace(uid);
         let trace_id = episode.restart.map_or(first_trace, |restart| assemble::trace_id(uid, restart.moment.at));
-        let (steps, omitted_steps) = assemble::steps(&plan, trace_id, rounds, &pod.reported);
         let outcome = ending.map_or(Outcome::Starting, |(outcome, _)| outcome);
+        let advice = advice::give(spec, &plan, &rounds, outcome);
+        let (steps, omitted_steps) = assemble::steps(&plan, trace_id, rounds, &pod.reported);
         let first = episode.restart.is_none();
         let measured = first && outcome == Outcome::Ready && sli::is_eligible(spec) && !episode.missed_ready;
         let sli =
@@ -226,6 +227,7 @@ impl Pod {
             sources: pod.sources.iter().copied().filter(|&source| source != Source::Inferred).collect(),
             steps,
             omitted_steps,
+            advice,
             ..Startup::new(trace_id, uid, spec, outcome, start, as_of)
         };
         Some((startup, pending))

@@ -44,6 +44,8 @@ pub struct Startup {
     pub steps: Vec<Step>,
     /// Steps past the limit for one startup.
     pub omitted_steps: u32,
+    /// The largest saving first.
+    pub advice: Vec<Advice>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +80,17 @@ pub struct Step {
     pub uncertainty: Micros,
     /// Keys are OpenTelemetry's where it has one, and otherwise begin with `podspan.`.
     pub attributes: Vec<(Cow<'static, str>, Value)>,
+}
+
+/// One change, and what it would have taken off the startup.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Advice {
+    /// One of a small fixed set.
+    pub change: &'static str,
+    pub subject: String,
+    pub field: String,
+    pub summary: String,
+    pub saving: Micros,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -130,6 +143,7 @@ impl Startup {
             sources: Vec::new(),
             steps: Vec::new(),
             omitted_steps: 0,
+            advice: Vec::new(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! One startup as a waterfall: a heading, a row for each step, a legend and the largest causes.
+//! One startup as a waterfall: a heading, a row for each step, a legend, the largest causes and the advice.
 
 use prost_types::Timestamp;
 use unicode_width::UnicodeWidthStr;
@@ -26,6 +26,7 @@ pub fn waterfall(startup: &Startup, style: &Style) -> String {
         page.line(&[]);
         legend(&mut page, &startup.steps);
         largest_causes(&mut page, startup);
+        advice(&mut page, startup);
     }
     page.finish()
 }
@@ -115,6 +116,23 @@ fn legend(page: &mut Page, steps: &[Step]) {
         entries.push((PLAIN, "▶ still running"));
     }
     page.flow(&entries);
+}
+
+fn advice(page: &mut Page, startup: &Startup) {
+    if startup.advice.is_empty() {
+        return;
+    }
+    page.line(&[]);
+    page.line(&[(STRONG, "Advice, with the time that it would save")]);
+    let indent = " ".repeat(DURATION_WIDTH + 4);
+    for advice in &startup.advice {
+        let saving = format!("  {:>DURATION_WIDTH$}  ", duration(advice.saving_seconds));
+        let width = page.width - indent.len();
+        for (index, line) in wrap(&advice.summary, width, MESSAGE_LINE_LIMIT).iter().enumerate() {
+            page.line(&[(GOOD, if index == 0 { &saving } else { &indent }), (PLAIN, line)]);
+        }
+        page.line(&[(PLAIN, &indent), (FAINT, &clip(&advice.field, width))]);
+    }
 }
 
 fn largest_causes(page: &mut Page, startup: &Startup) {

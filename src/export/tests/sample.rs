@@ -54,6 +54,7 @@ pub fn shop(number: u8) -> Startup {
         stuck: false,
         announced: Vec::new(),
         omitted_steps: 0,
+        advice: Vec::new(),
         sources: vec![Source::Pods, Source::Containerd],
         steps: vec![
             step(2, kind::SANDBOX, "", 0, 1000, 250),

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use self::order::{Action, Event, Order};
 use self::slot::{Ledger, Slot};
 use self::stopping::Reset;
-use super::analysis::sli;
+use super::analysis::{advice, sli};
 use super::assemble;
 use super::fact::{Phase as PodPhase, Source};
 use super::moment::first_of;
@@ -282,7 +282,8 @@ impl DrivenPod {
     fn account(&self, now: Time, outcome: Outcome) -> Startup {
         let round = self.round(now, outcome == Outcome::Starting);
         let (as_of, trace_id) = (round.until, self.trace_id());
-        let rounds = self.earlier_rounds.iter().cloned().chain([round]).collect();
+        let rounds: Vec<_> = self.earlier_rounds.iter().cloned().chain([round]).collect();
+        let advice = advice::give(&self.spec, &self.plan, &rounds, outcome);
         let (steps, omitted_steps) = assemble::steps(&self.plan, trace_id, rounds, &[]);
         let all_started = self.all_started.filter(|_| outcome == Outcome::Ready && sli::is_eligible(&self.spec));
         Startup {
@@ -291,6 +292,7 @@ impl DrivenPod {
             sources: vec![Source::Cri],
             steps,
             omitted_steps,
+            advice,
             ..Startup::new(trace_id, &self.uid, &self.spec, outcome, self.began, as_of)
         }
     }

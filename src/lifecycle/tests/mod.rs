@@ -1,5 +1,6 @@
 //! The engine, tested through its facts and outputs alone.
 
+mod advice;
 mod documented;
 mod failures;
 mod ordinary;
