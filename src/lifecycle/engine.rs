@@ -24,7 +24,7 @@ const BATCHING: Micros = Micros::millis(50);
 /// How long a pod that is not in the API is remembered: it may be yet to come, or its last facts may.
 const MEMORY: Micros = Micros::seconds(600);
 /// The most pods that are remembered. Past it, those that are not in the API are forgotten first.
-pub const POD_LIMIT: usize = 2048;
+const POD_LIMIT: usize = 2048;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {

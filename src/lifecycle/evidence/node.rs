@@ -82,11 +82,10 @@ impl<V: Default> History<V> {
 impl NodeEvidence {
     pub fn note(&mut self, fact: &Fact) {
         let at = fact.at;
+        // A source that speaks is up until it says otherwise: a rotated recording begins in mid-stream.
+        let state = self.sources.entry(fact.source).or_insert((Time::MIN, true));
         match &fact.what {
-            What::SourceUp(up) => {
-                let state = self.sources.entry(fact.source).or_insert((at, *up));
-                *state = (*state).max((at, *up));
-            }
+            What::SourceUp(up) => *state = (*state).max((at, *up)),
             What::LeaseMade { id } => self.leases.note(id, at, |lease| keep_first(&mut lease.made, at)),
             What::LeaseGone { id, last_listed } => {
                 self.leases.note(id, at, |lease| keep_first(&mut lease.gone, (*last_listed, at)));

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use super::story::{Story, at};
+use super::story::{Story, at, outputs};
 use crate::lifecycle::fact::{Claim, ContainerStage, Source, What};
 use crate::lifecycle::spec::Mount;
 use crate::lifecycle::startup::Value;
@@ -123,4 +123,11 @@ fn a_pod_that_was_ready_before_the_engine_began_is_not_reported() {
     story.fact(0, Source::Pods, What::Spec(story.spec.clone().into()));
     story.unready(0, |status| status.acknowledged = Some(at(-3_600_000))).ready(4000);
     assert_eq!(story.told(), "");
+}
+
+#[test]
+fn a_recording_that_lacks_the_sources_first_states_gives_the_same_startup() {
+    let mut entries = gated().entries();
+    entries.retain(|entry| !matches!(entry.fact.what, What::SourceUp(_)));
+    assert_eq!(outputs(entries)[0].startup().steps, gated().startups()[0].steps);
 }
