@@ -7,6 +7,7 @@ mod agent;
 mod api;
 mod cli;
 mod clock;
+mod compare;
 mod convert;
 #[cfg(all(feature = "run", target_os = "linux"))]
 mod drive;

@@ -1,5 +1,6 @@
 //! The command line: arguments and wiring.
 
+mod compare;
 mod demo;
 mod output;
 mod replay;
@@ -34,6 +35,8 @@ enum Command {
     Demo(demo::Options),
     /// Show or export the startups in a recording
     Replay(replay::Options),
+    /// Show what changed between two sets of startups, and check it against a budget
+    Compare(compare::Options),
     /// Start pods on a container runtime with no kubelet, and time them
     #[cfg(all(feature = "run", target_os = "linux"))]
     Run(Box<run::Options>),
@@ -76,6 +79,7 @@ fn run(command: Command) -> Result<ExitCode> {
             Command::Watch(options) => watch::run(*options).await,
             Command::Demo(options) => demo::run(options).await,
             Command::Replay(options) => replay::run(options).await,
+            Command::Compare(options) => Ok(compare::run(&options)),
             #[cfg(all(feature = "run", target_os = "linux"))]
             Command::Run(options) => run::run(*options).await,
         }
