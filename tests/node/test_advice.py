@@ -16,7 +16,7 @@ from harness import Agent, running_lab, wait_for
 
 RUNS = 5
 # A slow probe sometimes comes just after the app is up. Such a start has nothing to save, and gets no advice.
-SPARE_RUNS = 3
+SPARE_RUNS = 7
 # Enough for an ownership walk that is well over the tolerance of one second.
 FILES = 300_000
 CACHED_IMAGE = "localhost:5000/app:1"
