@@ -6,6 +6,7 @@
 mod agent;
 mod api;
 mod cli;
+mod client;
 mod clock;
 mod compare;
 mod convert;

@@ -2,6 +2,7 @@
 
 mod compare;
 mod demo;
+mod explain;
 mod output;
 mod replay;
 #[cfg(all(feature = "run", target_os = "linux"))]
@@ -9,10 +10,12 @@ mod run;
 #[cfg(target_os = "linux")]
 mod watch;
 
+use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::lifecycle::engine::Settings;
 use crate::lifecycle::time::Micros;
@@ -31,6 +34,8 @@ enum Command {
     /// Trace every pod start on this node
     #[cfg(target_os = "linux")]
     Watch(Box<watch::Options>),
+    /// Show why a pod or a workload took so long to start
+    Explain(Box<explain::Options>),
     /// Try podspan on a built-in recording of a real node
     Demo(demo::Options),
     /// Show or export the startups in a recording
@@ -40,6 +45,8 @@ enum Command {
     /// Start pods on a container runtime with no kubelet, and time them
     #[cfg(all(feature = "run", target_os = "linux"))]
     Run(Box<run::Options>),
+    /// Print the script that completes podspan's arguments in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -58,7 +65,7 @@ impl EngineOptions {
 
 /// Runs the command line in the process's arguments.
 pub fn main() -> ExitCode {
-    run(Arguments::parse().command).unwrap_or_else(|error| {
+    run(arguments().command).unwrap_or_else(|error| {
         // Whoever closed the pipe has read all that they wanted.
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
@@ -69,6 +76,21 @@ pub fn main() -> ExitCode {
     })
 }
 
+fn arguments() -> Arguments {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-podspan");
+    let command = Arguments::command().bin_name(if is_plugin { "kubectl podspan" } else { "podspan" });
+    Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    // The generator panics at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "podspan", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn run(command: Command) -> Result<ExitCode> {
     #[expect(deprecated, reason = "ring builds with no more than a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -77,6 +99,8 @@ fn run(command: Command) -> Result<ExitCode> {
         match command {
             #[cfg(target_os = "linux")]
             Command::Watch(options) => watch::run(*options).await,
+            Command::Explain(options) => explain::run(*options).await,
+            Command::Completions { shell } => completions(shell),
             Command::Demo(options) => demo::run(options).await,
             Command::Replay(options) => replay::run(options).await,
             Command::Compare(options) => Ok(compare::run(&options)),

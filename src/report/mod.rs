@@ -3,7 +3,6 @@
 mod causes;
 mod chart;
 mod notes;
-#[cfg(all(feature = "run", target_os = "linux"))]
 mod percentiles;
 mod style;
 #[cfg(test)]
@@ -12,7 +11,6 @@ mod text;
 mod tree;
 mod waterfall;
 
-#[cfg(all(feature = "run", target_os = "linux"))]
 pub use percentiles::percentiles;
 pub use style::Style;
 pub use text::printable;

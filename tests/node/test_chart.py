@@ -1,13 +1,15 @@
 """The chart on a real node: its mounts, rights and security context are enough, and get in no pod's way."""
 
 import json
+import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from cluster import CHART, Release, installed
-from harness import Lab, running_lab, wait_for
+from harness import PODSPAN, Lab, running_lab, wait_for
 
 ALL_UP = dict.fromkeys(("pods", "cri", "containerd", "files", "events", "ports"), True)
 
@@ -26,6 +28,40 @@ def agent_mounts(release: Release) -> str:
     container = release.pod()["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
     tasks = release.lab.run("ctr", "--namespace", "k8s.io", "tasks", "list").split()
     return release.lab.run("cat", f"/proc/{tasks[tasks.index(container) + 1]}/mountinfo")
+
+
+class Developer:
+    """A service account with no permissions yet, and podspan as its kubectl plugin."""
+
+    def __init__(self, lab: Lab, folder: Path, namespace: str) -> None:
+        self.lab, self.folder, self.account = lab, folder, f"{namespace}:developer"
+        lab.run("kubectl", "-n", namespace, "create", "serviceaccount", "developer")
+        config = json.loads(lab.run("kubectl", "config", "view", "--minify", "--flatten", "-o", "json"))
+        token = lab.run("kubectl", "-n", namespace, "create", "token", "developer").strip()
+        config["users"] = [{"name": "developer", "user": {"token": token}}]
+        config["contexts"][0]["context"] |= {"user": "developer", "namespace": namespace}
+        (folder / "kubeconfig").write_text(json.dumps(config))
+        (folder / "kubectl-podspan").symlink_to(PODSPAN)
+        self.path = f"{folder}{os.pathsep}{lab.run('printenv', 'PATH').strip()}"
+
+    def grant(self, namespace: str, kind: str, role: str) -> None:
+        binding = ["create", "rolebinding", role, f"--{kind}", role, "--serviceaccount", self.account]
+        self.lab.run("kubectl", "-n", namespace, *binding)
+
+    def explain(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        plugin = ["timeout", "60", "env", f"PATH={self.path}", "kubectl", "podspan", "explain"]
+        return self.lab.attempt(*plugin, "--kubeconfig", self.folder / "kubeconfig", *arguments)
+
+    def is_shown(self, *arguments: str) -> str:
+        result = self.explain(*arguments)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    def is_told(self, words: str, *arguments: str) -> None:
+        # A new binding, and the scheduler's verdict, take a moment to arrive.
+        wait_for(lambda: words in self.explain(*arguments).stderr, f"the words {words!r}", 5)
+        result = self.explain(*arguments)
+        assert (result.returncode, result.stdout) == (1, "")
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +122,49 @@ def test_restricted_mode_gives_a_timeline(release: Release, tmp_path: Path) -> N
     assert startups[-1]["outcome"] == "ready"
     assert {"schedule", "start"} <= {step["kind"] for step in startups[-1]["steps"]}
     assert {name for name, up in restricted.sources().items() if up} == {"pods", "events"}
+
+
+@pytest.mark.smoke
+def test_explain_works_with_the_documented_permissions_and_not_without(release: Release, tmp_path: Path) -> None:
+    lab = release.lab
+    lab.run("kubectl", "create", "namespace", "team")
+    developer = Developer(lab, tmp_path, "team")
+    roles = (CHART.parents[1] / "docs/explain.md").read_text().split("```yaml\n")[1].split("```")[0]
+    lab.run("kubectl", "apply", "-f", "-", stdin=roles)
+    lab.run("kubectl", "-n", "team", "create", "deployment", "web", "--image", "localhost:5000/app:1", "--replicas=2")
+    lab.run("kubectl", "-n", "team", "rollout", "status", "deployment/web", "--timeout", "60s")
+    pod = json.loads(lab.run("kubectl", "-n", "team", "get", "pods", "-o", "json"))["items"][0]["metadata"]
+
+    developer.is_told("permission missing: get pods in namespace team", pod["name"])
+    developer.is_told("permission missing: list pods in namespace team", "deploy/web")
+    developer.grant("team", "clusterrole", "podspan-explain")
+    developer.is_told("permission missing: list pods in namespace podspan", pod["name"])
+    developer.grant("podspan", "clusterrole", "podspan-explain")
+    developer.is_told("permission missing: get and create pods/portforward in namespace podspan", pod["name"])
+    release.kubectl("delete", "rolebinding", "podspan-explain")
+    developer.grant("podspan", "role", "podspan-reach-agents")
+    wait_for(lambda: developer.explain(pod["name"]).returncode == 0, "the binding", 5)
+
+    [startup] = json.loads(developer.is_shown(pod["name"], "--follow", "-o", "json"))["startups"]
+    assert (startup["pod"]["uid"], startup["outcome"]) == (pod["uid"], "ready")
+    assert developer.is_shown(pod["name"]).startswith(f"team/{pod['name']}  ready in ")
+    wait_for(lambda: developer.is_shown("deploy/web").startswith("team/web: 2 ready"), "both startups", 5)
+    assert "The slowest:\nteam/web-" in developer.is_shown("rs/" + pod["ownerReferences"][0]["name"])
+
+    def run(name: str, **spec: object) -> None:
+        overrides = json.dumps({"spec": spec})
+        lab.run("kubectl", "-n", "team", "run", name, "--image", "localhost:5000/app:1", "--overrides", overrides)
+
+    run("slow", initContainers=[{"name": "nap", "image": "localhost:5000/app:1", "command": ["sleep", "2"]}])
+    changes, waterfall = developer.is_shown("slow", "--follow").split("\n\n", 1)
+    assert "init nap" in changes
+    assert waterfall.startswith("team/slow  ready in ")
+
+    run("picky", nodeSelector={"disk": "none"})
+    developer.is_told("not scheduled yet: Unschedulable: 0/1 nodes are available", "picky")
+    developer.is_told("no pod absent in namespace team", "absent")
+    developer.is_told("no agent on node", pod["name"], "--agent-namespace", "team")
+    lab.run("kubectl", "-n", "team", "delete", "deployments,pods", "--all", "--wait=false")
 
 
 def test_the_plain_manifest_is_accepted(release: Release) -> None:

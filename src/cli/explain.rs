@@ -1,0 +1,141 @@
+//! `podspan explain`: asks the agents about a pod or a workload, and draws the answer.
+
+use std::io::{IsTerminal, Write, stdout};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::output::{Format, Printer};
+use crate::api::Startup;
+use crate::client::{Access, Address, Agent, Cluster, Finder, Followed, Target};
+use crate::report::{Style, percentiles, printable, waterfall};
+
+const REDRAW_PERIOD: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+#[group(id = "explain")]
+pub struct Options {
+    /// A pod's name, or KIND/NAME with the kind pod, deploy, sts, ds, rs, job or cronjob
+    #[arg(value_name = "POD|KIND/NAME")]
+    target: Target,
+    /// Its namespace [default: the context's; with --agent, any]
+    #[arg(short, long, value_parser = namespace)]
+    namespace: Option<String>,
+    /// Draw a pod's startup as it happens, until it ends
+    #[arg(short, long)]
+    follow: bool,
+    /// What to print
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+    /// Ask the agent at this URL, and no cluster
+    #[arg(long, value_name = "URL")]
+    agent: Option<Address>,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Output {
+    /// A waterfall; for a workload, percentiles first
+    Text,
+    /// The API's document
+    Json,
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    let valid = (1..=63).contains(&text.len()) && text.bytes().all(allowed);
+    valid.then(|| text.to_owned()).ok_or("a namespace is 1 to 63 lower-case letters, digits and '-'")
+}
+
+pub async fn run(options: Options) -> Result<ExitCode> {
+    let Options { target, namespace, follow, output, agent, access } = options;
+    ensure!(!follow || target.is_pod(), "--follow draws one startup: name a pod of {target}");
+    let finder = match agent {
+        Some(address) => Finder::OneAgent { agent: Agent::At(address), namespace: namespace.unwrap_or_default() },
+        None => Finder::Cluster(Cluster::connect(access, namespace).await?),
+    };
+    let startups = if follow {
+        vec![to_its_end(finder.follow(&target).await?, output).await?]
+    } else {
+        finder.find(&target).await?
+    };
+
+    if output == Output::Text && !target.is_pod() {
+        summarise(&startups)?;
+    } else {
+        let mut printer = Printer::new(if output == Output::Json { Format::Json } else { Format::Text });
+        startups.iter().try_for_each(|startup| printer.print(startup))?;
+        printer.finish()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn summarise(startups: &[Startup]) -> Result<()> {
+    let (mut out, style) = (stdout(), Style::for_stdout());
+    write!(out, "{}", percentiles(startups, &style))?;
+    if let Some(worst) = startups.iter().max_by(|one, other| one.duration_seconds.total_cmp(&other.duration_seconds)) {
+        write!(out, "\nThe slowest:\n{}", waterfall(worst, &style))?;
+    }
+    Ok(())
+}
+
+async fn to_its_end(mut followed: Followed, output: Output) -> Result<Startup> {
+    let can_redraw = stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+    match output {
+        Output::Text if can_redraw => redraw(&mut followed).await?,
+        Output::Text => narrate(&mut followed).await?,
+        Output::Json => {
+            while followed.startup.end.is_none() {
+                followed.change().await?;
+            }
+        }
+    }
+    Ok(followed.startup)
+}
+
+/// Keeps the waterfall up to date in place, and wipes it at the end.
+async fn redraw(followed: &mut Followed) -> Result<()> {
+    let (mut wipe, mut changed) = (String::new(), Instant::now());
+    while followed.startup.end.is_none() {
+        // The agent sends nothing while only the time changes.
+        let duration_seconds = followed.startup.duration_seconds + changed.elapsed().as_secs_f64();
+        let drawing = waterfall(&Startup { duration_seconds, ..followed.startup.clone() }, &Style::for_stdout());
+        // The cursor cannot go back to a line that has scrolled away, so a tall drawing loses its middle.
+        let height = terminal_size::terminal_size_of(stdout()).map_or(24, |(_, height)| usize::from(height.0));
+        let room = height.saturating_sub(1).max(2);
+        let mut lines: Vec<_> = drawing.lines().collect();
+        if lines.len() > room {
+            lines.drain(1..=lines.len() - room);
+        }
+        // With wrapping off, a line is one row in however narrow a terminal.
+        writeln!(stdout(), "{wipe}\x1b[?7l{}\x1b[?7h", lines.join("\n"))?;
+        wipe = format!("\r\x1b[{}A\x1b[J", lines.len());
+        if let Ok(change) = tokio::time::timeout(REDRAW_PERIOD, followed.change()).await {
+            change?;
+            changed = Instant::now();
+        }
+    }
+    Ok(write!(stdout(), "{wipe}")?)
+}
+
+/// Prints a line whenever the pod is held up by something else.
+async fn narrate(followed: &mut Followed) -> Result<()> {
+    let mut told = String::new();
+    while followed.startup.end.is_none() {
+        let Startup { current_step, reason, message, duration_seconds, .. } = &followed.startup;
+        let step = current_step.as_ref().map_or("starting".to_owned(), |it| format!("{} {}", it.kind, it.subject));
+        let parts: Vec<_> = [step.trim_end(), reason, message].into_iter().filter(|part| !part.is_empty()).collect();
+        let state = parts.join(": ");
+        if state != told {
+            writeln!(stdout(), "{duration_seconds:>7.2} s  {}", printable(&state))?;
+            told = state;
+        }
+        followed.change().await?;
+    }
+    if !told.is_empty() {
+        writeln!(stdout())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! The other end of the startups API: finds the agents that saw a pod or a workload start, and asks them.
+
+mod agent;
+mod cluster;
+mod events;
+mod search;
+mod target;
+
+pub use agent::{Address, Agent};
+pub use cluster::{Access, Cluster};
+pub use search::{Finder, Followed};
+pub use target::Target;
+
+/// How long an agent or the API server has for one reply.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
+
+async fn in_time<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
+    let late = |_| anyhow::anyhow!("no answer within {} s", PATIENCE.as_secs());
+    tokio::time::timeout(PATIENCE, work).await.map_err(late)
+}
+
+/// Tells the user of something that does not end the command.
+fn warn(message: &str) {
+    eprintln!("podspan: {}", crate::report::printable(message));
+}
