@@ -12,6 +12,7 @@ services:
       - --api-listen=0.0.0.0:9465
       - --metrics-listen=0.0.0.0:9464
       - --span-subjects
+      - --trace-url=http://127.0.0.1:16686/trace/{traceId}
       - --metric-labels=namespace,workload
     environment:
       OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://collector:4318/v1/traces

@@ -70,6 +70,8 @@ api:
 sloObjective: 60s
 stuckAfter: 5m
 logFormat: json
+# Where the page links to a trace, such as https://jaeger.example.com/trace/{traceId}.
+traceUrl: ""
 
 # These two need the Prometheus Operator, and whatever labels your Prometheus selects.
 podMonitor:

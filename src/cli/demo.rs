@@ -1,8 +1,9 @@
 //! `podspan demo`: a recording of the lab, moved to the present, through the same engine and servers.
 //! It is played once as the minute just gone, and then again and again as it happened.
 
-use std::io::{Write, stdout};
-use std::process::ExitCode;
+use std::io::{IsTerminal, Write, stdout};
+use std::net::Ipv4Addr;
+use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -10,11 +11,10 @@ use serde_json::Value;
 use super::{EngineOptions, interruption};
 use crate::agent::Agent;
 use crate::lifecycle::engine::{Engine, Output, Settings};
-use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
 use crate::recording::{Entry, Reader};
 use crate::report::{Style, waterfall};
-use crate::{clock, export, serve};
+use crate::{api, clock, export, serve};
 
 /// Made by `tests/lab/demo/record`.
 const RECORDING: &str = include_str!("demo.jsonl");
@@ -30,6 +30,9 @@ const LEAST_TIME: i64 = 1_000_000_000_000_000;
     mut_arg("slo_objective", |objective| objective.default_value("20s"))
 )]
 pub struct Options {
+    /// Do not open the page in a browser
+    #[arg(long)]
+    no_open: bool,
     #[command(flatten)]
     engine: EngineOptions,
     #[command(flatten)]
@@ -54,7 +57,12 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let finished = outputs.iter().filter(|output| matches!(output, Output::Finished(_))).map(Output::startup);
     let richest =
         finished.max_by_key(|startup| startup.steps.len()).context("the built-in recording holds no startup")?;
-    introduce(&agent, richest)?;
+    let richest = api::Startup::from(richest.as_ref());
+    let page = page_of(&agent, &richest);
+    introduce(&agent, &richest, &page)?;
+    if !options.no_open && stdout().is_terminal() {
+        open_in_browser(page);
+    }
 
     tokio::select! {
         Err(error) = play_on(&mut agent, options.engine.settings(true), &entries, first.seen) => return Err(error),
@@ -64,11 +72,39 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn introduce(agent: &Agent, startup: &Startup) -> Result<()> {
+fn page_of(agent: &Agent, startup: &api::Startup) -> String {
+    let mut address = agent.addresses.api;
+    // Browsers refuse to visit 0.0.0.0.
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{address}/?startup={}", startup.trace_id)
+}
+
+fn open_in_browser(page: String) {
+    let opener = if cfg!(target_os = "macos") {
+        "open"
+    } else if ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().filter_map(std::env::var_os).any(|name| !name.is_empty()) {
+        "xdg-open"
+    } else {
+        return;
+    };
+    // The opener may last as long as the browser does.
+    std::thread::spawn(move || {
+        let mut command = Command::new(opener);
+        if let Err(error) = command.arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status()
+        {
+            tracing::info!(%error, "cannot run {opener}: open the page yourself");
+        }
+    });
+}
+
+fn introduce(agent: &Agent, startup: &api::Startup, page: &str) -> Result<()> {
     let serve::Addresses { api, metrics } = agent.addresses;
     let mut out = stdout();
     writeln!(out, "This is a recording of a real kubelet, moved to the present. No cluster is being watched.\n")?;
-    writeln!(out, "{}", waterfall(&startup.into(), &Style::for_stdout()))?;
+    writeln!(out, "{}", waterfall(startup, &Style::for_stdout()))?;
+    writeln!(out, "Page      {page}")?;
     writeln!(out, "Startups  http://{api}/api/v1/startups\nMetrics   http://{metrics}/metrics")?;
     if !agent.exports_traces() {
         writeln!(out, "Traces    set OTEL_EXPORTER_OTLP_ENDPOINT to send them to Jaeger or a collector")?;

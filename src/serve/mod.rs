@@ -2,8 +2,10 @@
 
 mod grpc;
 mod health;
+mod hosts;
 mod json;
 mod listener;
+mod page;
 mod query;
 pub mod steps;
 mod store;
@@ -14,6 +16,7 @@ use std::net::SocketAddr;
 
 use anyhow::Context;
 use axum::Router;
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use futures::{Stream, TryStreamExt};
 use http::HeaderMap;
@@ -33,9 +36,17 @@ pub struct Options {
     #[arg(long, env = "PODSPAN_METRICS_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:9464")]
     pub metrics_listen: SocketAddr,
 
-    /// Where to serve the startups API, which names pods and asks for no credentials
+    /// Where to serve the page and the startups API, which name pods and ask for no credentials
     #[arg(long, env = "PODSPAN_API_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:9465")]
     pub api_listen: SocketAddr,
+
+    /// A host name that the page and the API answer to, besides localhost and IP addresses
+    #[arg(long, env = "PODSPAN_ALLOWED_HOST", value_name = "NAME", value_delimiter = ',', value_parser = hosts::name)]
+    pub allowed_host: Vec<String>,
+
+    /// Where the page links to a startup's trace, such as `http://localhost:16686/trace/{traceId}`
+    #[arg(long, env = "PODSPAN_TRACE_URL", value_name = "TEMPLATE", value_parser = page::trace_url)]
+    pub trace_url: Option<String>,
 
     /// How many startups the API keeps
     #[arg(long, env = "PODSPAN_KEEP_STARTUPS", value_name = "COUNT", default_value = "500")]
@@ -77,7 +88,11 @@ pub async fn start(
         ([(CONTENT_TYPE, content_type)], body)
     };
     let metrics_routes = Router::new().route("/metrics", get(scrape)).merge(health.routes());
-    let api_routes = json::routes().merge(grpc::routes()?).with_state(store);
+    let api_routes = json::routes()
+        .merge(grpc::routes()?)
+        .with_state(store)
+        .merge(page::routes(options.trace_url.as_deref()))
+        .layer(from_fn_with_state(options.allowed_host.as_slice().into(), hosts::guard));
 
     tokio::spawn(listener::serve(connections(metrics_socket), Port::Metrics, metrics_routes));
     tokio::spawn(listener::serve(connections(api_socket), Port::Api, api_routes));

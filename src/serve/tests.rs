@@ -24,6 +24,8 @@ fn options() -> Options {
     Options {
         metrics_listen: any_port,
         api_listen: any_port,
+        allowed_host: vec!["podspan.test".into()],
+        trace_url: None,
         keep_startups: 3.try_into().unwrap(),
         keep_bytes: 1 << 20,
     }
@@ -202,4 +204,15 @@ async fn idle_connections_make_way_for_the_liveness_probe() {
 async fn a_connection_that_never_asks_is_closed() {
     let (_, Addresses { api, .. }) = servers().await;
     assert_eq!(TcpStream::connect(api).await.unwrap().read(&mut [0]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn grpc_answers_only_to_the_names_it_is_meant_for() {
+    let (_, Addresses { api, .. }) = servers().await;
+    for (host, refusal) in [("podspan.test", None), ("[::1]:1", None), ("other.test", Some(Code::PermissionDenied))] {
+        let endpoint = Endpoint::from_shared(format!("http://{api}")).unwrap();
+        let channel = endpoint.origin(format!("http://{host}").parse().unwrap()).connect().await.unwrap();
+        let reply = StartupsClient::new(channel).list_startups(ListStartupsRequest::default()).await;
+        assert_eq!(reply.err().map(|status| status.code()), refusal, "{host}");
+    }
 }

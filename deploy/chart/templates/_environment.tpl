@@ -11,6 +11,7 @@
   "PODSPAN_TRACE_SAMPLE_RATIO" (toJson .Values.traces.sampleRatio)
   "PODSPAN_TRACE_KEEP_SLOWER_THAN" .Values.traces.keepSlowerThan
   "PODSPAN_EXCLUDE_NAMESPACE" (join "," .Values.traces.excludeNamespaces)
+  "PODSPAN_TRACE_URL" .Values.traceUrl
   "PODSPAN_LOG_FORMAT" .Values.logFormat
 -}}
 {{- range include "podspan.hostMounts" . | fromJsonArray -}}

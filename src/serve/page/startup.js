@@ -1,0 +1,53 @@
+// One startup: its figures, what to change, and where the time went.
+
+import { badge, card, causes, figures } from "./chart.js";
+import { h } from "./dom.js";
+import { clock, duration, epoch, isWait, stepName, sum } from "./format.js";
+import { waterfall } from "./waterfall.js";
+
+export function details(startup, choice, settings) {
+  const { steps, sliSeconds, outcome } = startup;
+  const failures = sum(steps.filter((step) => step.outcome === "error").map((step) => step.count));
+  return [
+    title(startup, settings),
+    notes(startup),
+    figures([
+      [{ ready: "Time to Ready", starting: "So far" }[outcome] ?? "Duration", duration(startup.durationSeconds)],
+      ["Spent waiting", duration(sum(steps.filter(isWait).map((step) => step.criticalSeconds)))],
+      sliSeconds !== undefined && ["Official startup SLI", duration(sliSeconds)],
+      ["Failed attempts", failures],
+    ]),
+    h("div.pair", {}, advice(startup), causes(steps, stepName)),
+    waterfall(startup, choice.step),
+    h("p.muted", {}, "Trace ", h("code", {}, startup.traceId), ` · Sources: ${startup.sources.join(", ")}`),
+  ];
+}
+
+function title({ pod, outcome, stuck, start, traceId }, { traceUrl }) {
+  const facts = [pod.namespace, `${pod.workloadKind} ${pod.workloadName}`.trim(), pod.node, `began ${clock(epoch(start))}`];
+  const href = traceUrl?.replaceAll("{traceId}", encodeURIComponent(traceId));
+  return h("div.title", {},
+    h("div", {},
+      h("h1", {}, h("span", {}, pod.name), badge(outcome), stuck && badge("stuck")),
+      h("span.muted", { title: start }, facts.filter(Boolean).join(" · "))),
+    href && h("a.button", { href, target: "_blank", rel: "noreferrer" }, "Open trace ↗"));
+}
+
+function notes({ currentStep, reason, message, trigger, firstTraceId, reconstructed, clockSkewSeconds, omittedSteps }) {
+  return [
+    currentStep && [`Now in ${stepName(currentStep)}.`, reason && ` Last failure: ${reason}. ${message}`],
+    trigger && [`A restart (${trigger}). `, h("a", { href: `?startup=${encodeURIComponent(firstTraceId)}` }, "First startup")],
+    reconstructed && "It began before the agent did, and was rebuilt from what was left to see.",
+    clockSkewSeconds && `The API server's clock is at least ${duration(clockSkewSeconds)} ahead of the node's.`,
+    omittedSteps && `${omittedSteps} more steps were past the limit for one startup.`,
+  ].filter(Boolean).map((note) => h("p.note", {}, note));
+}
+
+function advice(startup) {
+  const items = startup.advice.map(({ summary, field, savingSeconds }) =>
+    h("div.advice", {},
+      h("span.saving", { title: "Predicted saving" }, `−${duration(savingSeconds)}`),
+      h("div", {}, h("div", {}, summary), field && h("code.muted", {}, field))));
+  const none = startup.end ? "podspan knows of no setting that would have shortened this startup." : "None yet.";
+  return card("What to change", null, h("div.body", {}, items.length ? items : h("span.muted", {}, none)));
+}
