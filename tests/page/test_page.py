@@ -1,0 +1,257 @@
+"""The page in a real Chromium, served by `podspan demo`."""
+
+import http.client
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import Browser, Page, expect, sync_playwright
+
+pytestmark = pytest.mark.smoke
+
+DEMO_RECORDING = Path(__file__).parents[2] / "src/cli/demo.jsonl"
+MARKUP = "<img src=x onerror=alert(1)></span><b id=injected>"
+ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b31m"
+
+
+def podspan(*arguments: str) -> list[str]:
+    return [os.environ["PODSPAN"], *arguments]
+
+
+@pytest.fixture
+def first_link() -> Iterator[str]:
+    """The first address that the demo prints. Each test has its own, since a demo's pods come round again."""
+    ports = ["--api-listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
+    command = podspan("demo", *ports, "--allowed-host=podspan.test", "--trace-url=https://traces.test/t/{traceId}")
+    with subprocess.Popen(command, env={}, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            assert demo.stdout
+            yield next(line.split()[-1] for line in demo.stdout if "http://" in line)
+        finally:
+            demo.kill()
+
+
+@pytest.fixture
+def origin(first_link: str) -> str:
+    return f"http://{urlsplit(first_link).netloc}"
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    chromium = shutil.which("chromium")
+    assert chromium, "install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, chromium_sandbox=os.geteuid() != 0)
+
+
+@pytest.fixture
+def page(browser: Browser, origin: str) -> Iterator[Page]:
+    """Fails any test in which the page logs an error or asks another origin for anything."""
+    with browser.new_context(base_url=origin) as context:
+        page = context.new_page()
+        errors: list[str] = []
+        requests: list[str] = []
+        page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
+        page.on("pageerror", lambda error: errors.append(error.message))
+        page.on("request", lambda request: requests.append(request.url))
+        yield page
+        assert errors == []
+        assert [url for url in requests if not url.startswith(f"{origin}/")] == []
+
+
+@pytest.fixture
+def doctored(tmp_path: Path) -> Path:
+    """The demo's recording, with markup and escapes in a pod's name, an annotation and a failure's message."""
+    hostile = json.dumps(MARKUP + ESCAPES)[1:-1]
+    text = DEMO_RECORDING.read_text()
+    # traceparent is the one annotation whose text is recorded.
+    text = text.replace('"name":"bad-mount"', f'"name":"bad-mount{hostile}","traceparent":"{hostile}"')
+    text = text.replace("the file server is away", f"away{hostile}")
+    path = tmp_path / "doctored.jsonl"
+    path.write_text(text)
+    return path
+
+
+def replay(recording: Path) -> list[dict]:
+    return json.loads(subprocess.check_output(podspan("replay", str(recording), "--output=json")))["startups"]
+
+
+def serve(page: Page, startups: list[dict]) -> None:
+    """Each time the page opens its stream, it gets these startups as they are then, and the stream ends."""
+
+    def events() -> str:
+        return "".join(f"data: {json.dumps(startup)}\n\n" for startup in startups)
+
+    page.route("**/api/v1/watch", lambda route: route.fulfill(content_type="text/event-stream", body=events()))
+
+
+def test_the_demos_link_shows_the_shop_with_its_advice_and_trace(page: Page, first_link: str) -> None:
+    page.goto(first_link)
+    expect(page.locator("h1")).to_contain_text("shop-cni900")
+    expect(page.locator(".advice").first).to_contain_text("readinessProbe")
+    expect(page.locator(".cause").first).to_contain_text("wait.probe app")
+    trace = f"https://traces.test/t/{first_link.split('=')[1]}"
+    expect(page.get_by_role("link", name="Open trace")).to_have_attribute("href", trace)
+
+    wait, aside = (page.locator(".step", has_text=name) for name in ("wait.probe app", "volume scratch"))
+    expect(wait.locator(".bar")).to_have_css("background-image", re.compile("gradient"))
+    expect(wait.get_by_label("On the critical path")).to_be_visible()
+    expect(aside.locator(".mark")).to_be_hidden()
+
+    page.locator(".step", has_text="pull app").click()
+    page.reload()
+    expect(page.locator(".facts")).to_contain_text(re.compile("Sourcecontainerd.*Uncertainty.*app:ms1500-mb30"))
+
+
+def test_filters_narrow_the_list_and_survive_a_reload(page: Page) -> None:
+    page.goto("/")
+    names = page.locator(".entry .name")
+    expect(names.filter(has_text="too-big")).to_be_visible()
+    page.get_by_label("Outcome").select_option("failed")
+    page.get_by_label("Namespace").select_option("default")
+    page.get_by_label("Search").fill("REJECTED")
+    expect(names).to_have_text(["too-big"])
+    page.reload()
+    expect(names).to_have_text(["too-big"])
+    names.click()
+    expect(page.locator(".why")).to_contain_text("rejected Pod was rejected")
+    page.get_by_label("Namespace").select_option("store")
+    expect(page.locator(".list")).to_contain_text("No startup matches")
+
+
+def test_a_link_to_a_startup_that_is_gone_says_so(page: Page) -> None:
+    page.goto("/?startup=0123")
+    expect(page.locator(".pane")).to_contain_text("does not keep that startup")
+
+
+def test_the_keyboard_reaches_a_steps_details_and_returns(page: Page) -> None:
+    page.goto("/")
+    expect(page.locator(".entry", has_text="lost-early")).to_be_visible()
+    focused = page.locator(":focus")
+    page.keyboard.press("/")
+    page.keyboard.type("flaky")
+    for keys, text in [("Enter", "flaky-init"), ("j j k", "flaky-pull"), ("Enter ArrowDown Enter", "admit")]:
+        for key in keys.split():
+            page.keyboard.press(key)
+        expect(focused).to_contain_text(text)
+    expect(focused).to_have_css("outline-style", "solid")
+    expect(page.locator(".facts")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator(".facts")).to_be_hidden()
+    page.keyboard.press("Escape")
+    expect(focused).to_contain_text("flaky-pull")
+    page.keyboard.press("v")
+    expect(page.locator("h2")).to_have_text("Pull queue")
+
+
+def test_new_startups_arrive_over_one_stream(page: Page) -> None:
+    requests: list[str] = []
+    page.on("request", lambda request: requests.append(urlsplit(request.url).path))
+    page.goto("/")
+    expect(page.locator(".entry", has_text="starting").first).to_be_visible()
+    expect(page.locator(".entry").nth(page.locator(".entry").count())).to_be_attached(timeout=20_000)
+    assert [path for path in requests if path.startswith("/api/")] == ["/api/v1/watch"]
+
+
+def test_among_250_a_reconnection_keeps_focus_and_scroll(page: Page) -> None:
+    recorded = replay(DEMO_RECORDING)
+    startups = [recorded[number % len(recorded)] | {"traceId": f"{number:032x}"} for number in range(250)]
+    serve(page, startups)
+    page.goto("/")
+    expect(page.locator(".entry")).to_have_count(250)
+    row = page.locator(f'[data-key="{5:032x}"]')
+    row.focus()
+    before = row.bounding_box()
+    startups.append(recorded[-1])
+    expect(page.locator(".entry")).to_have_count(251)
+    expect(row).to_be_focused()
+    assert row.bounding_box() == pytest.approx(before, abs=1)
+
+
+def test_the_node_view_shows_who_was_ahead_in_the_pull_queue(page: Page) -> None:
+    page.goto("/")
+    # Around a finished startup the axis stands still, so that bars can be compared.
+    page.locator(".entry", has_text="web-cni600").click()
+    page.get_by_role("link", name="Node", exact=True).click()
+    queued, ahead = (page.locator(".row", has_text=re.compile(f"^default/{name}")) for name in ("web-cni600", "model"))
+    expect(queued.first).to_contain_text("behind default/model")
+    wait, pull = queued.locator(".wait").first.bounding_box(), ahead.locator(".work").first.bounding_box()
+    assert wait
+    assert pull
+    assert wait["x"] + wait["width"] == pytest.approx(pull["x"] + pull["width"], abs=2)
+    queued.first.click()
+    expect(page.locator("h1")).to_contain_text("web-cni600")
+
+
+def test_colours_follow_the_system(page: Page) -> None:
+    page.goto("/")
+    expect(page.locator("header")).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("header")).to_have_css("background-color", "rgb(22, 26, 35)")
+
+
+def test_markup_stays_text_in_the_page(page: Page, doctored: Path) -> None:
+    startup = next(startup for startup in replay(doctored) if MARKUP in startup["pod"]["name"])
+    step = next(step for step in startup["steps"] if MARKUP in step["message"])
+    step["attributes"][MARKUP] = step["subject"] = startup["pod"]["namespace"] = MARKUP
+    startup["advice"] = [{"summary": MARKUP, "field": MARKUP, "savingSeconds": 1}]
+    serve(page, [startup])
+    places = {"": [".entry", "h1", ".why", ".facts", ".advice", "#namespace"], "node": [".row"]}
+    for view, selectors in places.items():
+        page.goto(f"/?view={view}&startup={startup['traceId']}&step={step['id']}")
+        for selector in selectors:
+            expect(page.locator(selector).first).to_contain_text(MARKUP)
+        expect(page.locator("#injected, img[onerror]")).to_have_count(0)
+
+
+def test_escapes_stay_text_in_the_terminal(doctored: Path) -> None:
+    printed = subprocess.check_output(podspan("replay", str(doctored)), env={"CLICOLOR_FORCE": "1"}, text=True)
+    assert f"bad-mount{MARKUP}" in printed
+    assert "away<img" in printed
+    assert "]0;title" in printed
+    assert "\x1b[" in printed, "colour is on, so nothing strips escapes on their way out"
+    assert re.findall(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", re.sub(r"\x1b\[[0-9;]*m", "", printed)) == []
+
+
+@pytest.mark.parametrize("path", ["/", "/api/v1/startups"])
+def test_only_the_intended_host_names_are_answered(origin: str, path: str) -> None:
+    def get(host: str) -> tuple[int, bool]:
+        with closing(http.client.HTTPConnection(urlsplit(origin).netloc)) as connection:
+            connection.request("GET", path, headers={"Host": host})
+            reply = connection.getresponse()
+            return reply.status, b"--allowed-host" in reply.read()
+
+    for host in ["localhost:9465", "127.0.0.1", "[::1]:80", "Podspan.Test:443"]:
+        assert get(host) == (200, False), host
+    for host in ["other.test", "localhost.other.test", "127.0.0.1.other.test:9465", "a.podspan.test", ""]:
+        assert get(host) == (403, True), host
+
+
+def test_the_page_forbids_framing_sniffing_and_markup_from_strings(page: Page) -> None:
+    headers = page.request.get("/").headers
+    assert headers["x-content-type-options"] == "nosniff"
+    rules = {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'", "require-trusted-types-for 'script'"}
+    assert rules <= set(headers["content-security-policy"].split("; "))
+
+
+@pytest.mark.parametrize(
+    ("argument", "cure"),
+    [
+        ("--trace-url=javascript://x/{traceId}", "http:// or https://"),
+        ("--trace-url=https://traces.test/", "must contain {traceId}"),
+        ("--trace-url=https://me:word@traces.test/{traceId}", "no credentials"),
+        ("--allowed-host=podspan.test:80", "no scheme, port or wildcard"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_cure(argument: str, cure: str) -> None:
+    command = podspan("demo", "--api-listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0", argument)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=10)
+    assert result.returncode == 2
+    assert cure in result.stderr
