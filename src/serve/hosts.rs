@@ -9,7 +9,7 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use http::header::HOST;
+use http::header::{CONTENT_TYPE, HOST};
 use http::uri::Authority;
 use serde_json::json;
 
@@ -29,6 +29,8 @@ pub async fn guard(State(allowed): State<Arc<[String]>>, request: Request, next:
     let meant = in_headers.chain(in_uri).all(|authority| is_meant(authority, &allowed));
     if meant {
         next.run(request).await
+    } else if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+        tonic::Status::permission_denied(REFUSAL).into_http()
     } else {
         (StatusCode::FORBIDDEN, Json(json!({"error": REFUSAL}))).into_response()
     }
