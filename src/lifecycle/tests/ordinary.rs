@@ -131,3 +131,13 @@ fn a_recording_that_lacks_the_sources_first_states_gives_the_same_startup() {
     entries.retain(|entry| !matches!(entry.fact.what, What::SourceUp(_)));
     assert_eq!(outputs(entries)[0].startup().steps, gated().startups()[0].steps);
 }
+
+#[test]
+fn a_sandbox_whose_request_left_no_sign_begins_where_admission_ended() {
+    let mut entries =
+        Story::new("containers: [{name: app}]").sandbox("s", 250, 500).launch("app-0", 505).ready(1000).entries();
+    entries.retain(|entry| entry.fact.what != What::SandboxRequested);
+    let outputs = outputs(entries);
+    let sandbox = outputs[0].startup().steps.iter().find(|step| step.kind == "sandbox").unwrap();
+    assert_eq!((sandbox.start, sandbox.uncertainty.0 / 1000), (at(110), 142));
+}

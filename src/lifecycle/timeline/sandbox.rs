@@ -52,6 +52,12 @@ fn draw_attempts(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
             // Some runtimes make the record only after the networks.
             begin = begin.with_slack(begin.at.since(lane.cursor.earliest()));
         }
+        // A log directory that outlived an earlier pod with this UID shows no request, but the same sync made one.
+        let unseen = begin.at.since(lane.cursor.at);
+        if scene.pod.sandbox_requested.is_none() && lane.handover == Handover::AtOnce && unseen < SECOND {
+            lane.cursor = lane.cursor.with_slack(unseen);
+            begin = lane.cursor;
+        }
         let networked = sandbox.networks.values().map(|(ready, _)| *ready).max();
         let last_sign = networked.unwrap_or(attempt.began);
         let abandoned = first_of([namespace.removed.map(Moment::file), sandbox.stopped])
