@@ -16,6 +16,7 @@ mod tests;
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use tokio::sync::watch;
@@ -26,6 +27,7 @@ pub use self::logging::init_logging;
 pub use self::metrics::Metrics;
 use self::metrics::StartupMetrics;
 pub use self::options::Options;
+pub use self::otlp::Parcel;
 use self::otlp::{Destination, Limits, Link, Queue, Signal};
 use self::resource::Resources;
 use self::sampling::Sampler;
@@ -103,12 +105,29 @@ impl Exporter {
         self.exports_traces() && self.sampler.admits(namespace) && self.sampler.draws(trace)
     }
 
-    pub fn export(&mut self, output: &Output) {
+    /// Returns what it queued for the collector, if anything.
+    pub fn export(&mut self, output: &Output) -> Option<Parcel> {
         match output {
-            Output::Progress(startup) => self.progress(startup),
+            Output::Progress(startup) => {
+                self.progress(startup);
+                None
+            }
             Output::Stuck(startup) => self.stuck(startup),
             Output::Finished(startup) => self.finished(startup),
         }
+    }
+
+    /// Queues a parcel that an earlier process left undelivered, within the same bounds as a new one.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub fn resend(&self, spans: usize, encoded: Bytes) -> Option<Parcel> {
+        self.queue.as_ref()?.push_encoded(spans, encoded)
+    }
+
+    /// Every parcel with a lower number has left the queue for good: accepted, or refused and counted.
+    /// What [`Self::shutdown`] gives up on has not, and the last value can still be read after it.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub fn departed(&self) -> watch::Receiver<u64> {
+        self.queue.as_ref().map_or_else(|| watch::channel(0).1, Queue::departed)
     }
 
     /// Notes where a startup under way stands. It counts as starting until it is `finished`.
@@ -117,26 +136,25 @@ impl Exporter {
     }
 
     /// Queues what there is of a trace that may never end.
-    fn stuck(&mut self, startup: &Startup) {
-        if let Some(queue) = self.queue.as_ref().filter(|_| self.sampler.keeps(startup)) {
-            queue.push(&self.spans(spans::stuck, startup));
-        }
+    fn stuck(&mut self, startup: &Startup) -> Option<Parcel> {
         self.startups.stuck(startup);
+        self.enqueue(spans::stuck, startup)
     }
 
     /// Queues the rest of a startup's trace and records its metrics. Call it once for each startup.
-    fn finished(&mut self, startup: &Startup) {
-        let queue = self.queue.as_ref().filter(|_| self.sampler.keeps(startup));
-        let traced = queue.is_some_and(|queue| queue.push(&self.spans(spans::trace, startup)));
-        self.startups.finished(startup, traced);
+    fn finished(&mut self, startup: &Startup) -> Option<Parcel> {
+        let parcel = self.enqueue(spans::trace, startup);
+        self.startups.finished(startup, parcel.is_some());
+        parcel
     }
 
-    fn spans(&self, build: fn(&Startup, Resource) -> ResourceSpans, startup: &Startup) -> ResourceSpans {
+    fn enqueue(&self, build: fn(&Startup, Resource) -> ResourceSpans, startup: &Startup) -> Option<Parcel> {
+        let queue = self.queue.as_ref().filter(|_| self.sampler.keeps(startup))?;
         let mut trace = build(startup, self.resources.of(startup));
         if self.span_subjects {
             spans::name_subjects(&mut trace, startup);
         }
-        trace
+        queue.push(&trace)
     }
 
     pub fn source_up(&self, source: Source, up: bool) {

@@ -17,6 +17,16 @@ use super::transport::Request;
 use crate::export::environment::Environment;
 use crate::export::metrics::{Metrics, catalog};
 
+/// One entry of the queue.
+#[derive(Clone, Debug)]
+pub struct Parcel {
+    /// Rises by one from 0 with every entry that the queue takes, the agent's own spans included.
+    pub number: u64,
+    pub spans: usize,
+    /// A `ResourceSpans`.
+    pub encoded: Bytes,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 struct Size {
     spans: usize,
@@ -37,13 +47,14 @@ pub struct Limits {
 pub struct Queue {
     limits: Limits,
     state: watch::Sender<State>,
+    departed: watch::Sender<u64>,
     health: Health,
 }
 
 #[derive(Debug, Default)]
 struct State {
-    /// Each is an encoded `ResourceSpans` and its size.
-    entries: VecDeque<(Bytes, Size)>,
+    parcels: VecDeque<Parcel>,
+    next_number: u64,
     size: Size,
     /// It has refused a trace since it was last empty.
     overflowing: bool,
@@ -58,6 +69,12 @@ struct Health {
     queue_full: Counter,
     refused: Counter,
     rejected: Counter,
+}
+
+impl Parcel {
+    fn size(&self) -> Size {
+        Size { spans: self.spans, bytes: self.encoded.len() }
+    }
 }
 
 impl Size {
@@ -103,13 +120,17 @@ impl Queue {
             refused: dropped("refused"),
             rejected: dropped("rejected"),
         });
-        Self { limits, state: watch::Sender::default(), health }
+        Self { limits, state: watch::Sender::default(), departed: watch::Sender::default(), health }
     }
 
-    /// Takes all of a trace or none of it, and says which.
-    pub fn push(&self, trace: &ResourceSpans) -> bool {
-        let taken = self.push_within(self.limits.queue, trace);
-        if !taken && self.update(|state| !std::mem::replace(&mut state.overflowing, true)) {
+    /// Takes all of a trace or none of it.
+    pub fn push(&self, trace: &ResourceSpans) -> Option<Parcel> {
+        self.push_encoded(count(trace), trace.encode_to_vec().into())
+    }
+
+    pub fn push_encoded(&self, spans: usize, encoded: Bytes) -> Option<Parcel> {
+        let taken = self.push_within(self.limits.queue, spans, encoded);
+        if taken.is_none() && self.update(|state| !std::mem::replace(&mut state.overflowing, true)) {
             tracing::warn!(
                 "the span queue is full, so traces are being dropped: mend the collector, or raise \
                  --trace-queue-bytes and OTEL_BSP_MAX_QUEUE_SIZE"
@@ -121,7 +142,12 @@ impl Queue {
     /// For the agent's own spans, which must leave room for startups. It does not log, since the
     /// logger calls it.
     pub fn push_if_idle(&self, spans: &ResourceSpans) {
-        self.push_within(self.limits.queue.half(), spans);
+        self.push_within(self.limits.queue.half(), count(spans), spans.encode_to_vec().into());
+    }
+
+    /// The number of the oldest parcel on which the receiver has not yet decided.
+    pub fn departed(&self) -> watch::Receiver<u64> {
+        self.departed.subscribe()
     }
 
     pub async fn room(&self) {
@@ -133,7 +159,7 @@ impl Queue {
         loop {
             tokio::select! {
                 biased;
-                () = self.until(|state| !state.entries.is_empty()) => {}
+                () = self.until(|state| !state.parcels.is_empty()) => {}
                 _ = closing.wait_for(|closing| *closing) => return !self.state.borrow().has_lost_spans,
             }
             tokio::select! {
@@ -149,10 +175,11 @@ impl Queue {
             reason.increment(lost as u64);
             self.health.exported.increment((size.spans - lost) as u64);
             self.update(|state| {
-                state.entries.drain(..request.resources.len());
+                state.parcels.drain(..request.resources.len());
                 state.size = state.size.minus(size);
-                state.overflowing &= !state.entries.is_empty();
+                state.overflowing &= !state.parcels.is_empty();
                 state.has_lost_spans |= lost > 0;
+                self.departed.send_replace(state.parcels.front().map_or(state.next_number, |oldest| oldest.number));
             });
         }
     }
@@ -165,30 +192,29 @@ impl Queue {
         }
     }
 
-    fn push_within(&self, limit: Size, spans: &ResourceSpans) -> bool {
-        let size =
-            Size { spans: spans.scope_spans.iter().map(|scope| scope.spans.len()).sum(), bytes: spans.encoded_len() };
+    fn push_within(&self, limit: Size, spans: usize, encoded: Bytes) -> Option<Parcel> {
         self.update(|state| {
-            let fits = state.size.plus(size).fits(limit);
-            if fits {
-                state.entries.push_back((spans.encode_to_vec().into(), size));
-                state.size = state.size.plus(size);
-            } else {
-                self.health.queue_full.increment(size.spans as u64);
+            let parcel = Parcel { number: state.next_number, spans, encoded };
+            if !state.size.plus(parcel.size()).fits(limit) {
+                self.health.queue_full.increment(spans as u64);
                 state.has_lost_spans = true;
+                return None;
             }
-            fits
+            state.next_number += 1;
+            state.size = state.size.plus(parcel.size());
+            state.parcels.push_back(parcel.clone());
+            Some(parcel)
         })
     }
 
     fn next_batch(&self) -> (Request, Size) {
         let (mut request, mut total) = (Request::default(), Size::default());
-        for (encoded, size) in &self.state.borrow().entries {
-            if !request.resources.is_empty() && !total.plus(*size).fits(self.limits.batch) {
+        for parcel in &self.state.borrow().parcels {
+            if !request.resources.is_empty() && !total.plus(parcel.size()).fits(self.limits.batch) {
                 break;
             }
-            request.resources.push(encoded.clone());
-            total = total.plus(*size);
+            request.resources.push(parcel.encoded.clone());
+            total = total.plus(parcel.size());
         }
         (request, total)
     }
@@ -210,4 +236,8 @@ impl Queue {
     async fn until(&self, holds: impl FnMut(&State) -> bool) {
         self.state.subscribe().wait_for(holds).await.expect("the queue holds the sender");
     }
+}
+
+fn count(trace: &ResourceSpans) -> usize {
+    trace.scope_spans.iter().map(|scope| scope.spans.len()).sum()
 }

@@ -10,6 +10,7 @@ use super::collector::{Answer, Collector};
 use super::sample::{SPANS, shop};
 use super::{PATIENCE, PROTOCOLS, scraped};
 use crate::export::Metrics;
+use crate::lifecycle::engine::Output;
 
 fn dropped(metrics: &Metrics, reason: &str) -> usize {
     scraped(metrics, &format!("podspan_dropped_spans_total{{reason=\"{reason}\"}}")).unwrap() as usize
@@ -136,7 +137,7 @@ async fn what_is_refused_or_rejected_is_counted_and_not_retried() {
         let collector = Collector::start(&[Answer::Invalid, Answer::Reject { spans: 2 }], None).await;
         let mut exporter = collector.exporter(protocol, "", &[("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1")]);
         let metrics = exporter.metrics();
-        (1..=3).for_each(|number| exporter.finished(&shop(number)));
+        (1..=3).for_each(|number| drop(exporter.finished(&shop(number))));
         assert!(!exporter.shutdown(PATIENCE).await);
         assert_eq!(collector.numbers(), [2, 3]);
         assert_eq!([dropped(&metrics, "refused"), dropped(&metrics, "rejected")], [SPANS, 2]);
@@ -150,7 +151,7 @@ async fn a_full_queue_drops_whole_new_traces_and_no_exemplar_names_them() {
         let collector = Collector::start(&[], None).await;
         let mut exporter = collector.exporter("grpc", flags, &[("OTEL_BSP_MAX_QUEUE_SIZE", spans)]);
         let metrics = exporter.metrics();
-        let log = logged(async { (1..=5).for_each(|number| exporter.finished(&shop(number))) }).await;
+        let log = logged(async { (1..=5).for_each(|number| drop(exporter.finished(&shop(number)))) }).await;
         assert!(!exporter.shutdown(PATIENCE).await);
         assert_eq!((collector.numbers(), log.len()), (vec![1, 2], 1));
         assert_eq!(dropped(&metrics, "queue_full"), 3 * SPANS);
@@ -189,4 +190,25 @@ async fn a_web_page_is_not_taken_for_a_receiver() {
     exporter.finished(&shop(1));
     let log = logged(async { assert!(!exporter.shutdown(PATIENCE).await) }).await;
     assert!(log[0].contains("a web page") && log[0].contains("PROTOCOL=grpc") && !log[0].contains("canary"), "{log:?}");
+}
+
+#[tokio::test]
+async fn a_parcel_departs_only_by_the_collectors_verdict_and_can_be_sent_by_the_next_process() {
+    let collector = Collector::start(&[Answer::Reject { spans: 1 }, Answer::Invalid, Answer::Silence], None).await;
+    let mut exporter = collector.exporter("grpc", "", &[("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1")]);
+    assert!(exporter.export(&Output::Progress(shop(1).into())).is_none());
+    let parcels = [1, 2, 3].map(|number| exporter.export(&Output::Finished(shop(number).into())).unwrap());
+    assert_eq!(parcels.each_ref().map(|parcel| (parcel.number, parcel.spans)), [(0, SPANS), (1, SPANS), (2, SPANS)]);
+    let departed = exporter.departed();
+    until(|| collector.log.lock().unwrap().attempts.len() == 3).await;
+    assert!(!exporter.shutdown(Duration::ZERO).await);
+    assert_eq!(*departed.borrow(), 2);
+
+    let exporter = collector.exporter("grpc", "", &[("OTEL_BSP_MAX_QUEUE_SIZE", "7")]);
+    let (metrics, departed) = (exporter.metrics(), exporter.departed());
+    let resend = || exporter.resend(SPANS, parcels[2].encoded.clone()).map(|parcel| parcel.number);
+    assert_eq!([resend(), resend()], [Some(0), None]);
+    exporter.shutdown(PATIENCE).await;
+    assert_eq!((collector.numbers(), *departed.borrow()), (vec![1, 3], 1));
+    assert_eq!([exported(&metrics), dropped(&metrics, "queue_full")], [SPANS, SPANS]);
 }

@@ -75,7 +75,7 @@ fn a_starting_pod_counts_in_one_step_until_it_ends() {
 #[test]
 fn only_ready_pods_have_a_latency_and_only_exported_ones_an_exemplar() {
     let mut exporter = start("", &[]).unwrap();
-    Outcome::FINAL.into_iter().for_each(|outcome| exporter.finished(&Startup { outcome, ..shop(1) }));
+    Outcome::FINAL.into_iter().for_each(|outcome| drop(exporter.finished(&Startup { outcome, ..shop(1) })));
     exporter.finished(&Startup { sli: None, ..shop(2) });
     let metrics = exporter.metrics();
     assert_eq!(scraped(&metrics, "podspan_startup_duration_seconds_count"), Some(2.0));

@@ -39,7 +39,7 @@ fn outline(trace: &ResourceSpans) -> String {
 async fn kept(flags: &str, variables: &[(&str, &str)], startups: impl IntoIterator<Item = Startup>) -> Vec<u8> {
     let collector = Collector::start(&[], None).await;
     let mut exporter = collector.exporter("grpc", flags, variables);
-    startups.into_iter().for_each(|startup| exporter.finished(&startup));
+    startups.into_iter().for_each(|startup| drop(exporter.finished(&startup)));
     assert!(exporter.shutdown(PATIENCE).await);
     collector.numbers()
 }
