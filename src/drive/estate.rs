@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::future::join_all;
 
-use super::node;
+use super::node::{self, remove_tree};
 use super::runtime::{Labels, Runtime, said};
 
 const RUN_LABEL: &str = "podspan.run";
@@ -81,7 +81,7 @@ impl Estate {
         sweep(runtime, &self.labels(Some(uid))).await?;
         let link = self.directory.join("logs").join(uid);
         if let Ok(logs) = link.read_link() {
-            remove_all(&logs)?;
+            remove_tree(&logs)?;
             fs::remove_file(link)?;
         }
         node::tear_down(&self.directory.join("pods").join(uid)).await
@@ -89,12 +89,23 @@ impl Estate {
 
     /// After a failure the rest stays on record, for the next run to try again.
     pub async fn remove(&self, runtime: &Runtime) -> Result<()> {
-        let pods = fs::read_dir(self.directory.join("pods")).into_iter().flatten().flatten();
-        let removals = pods.map(async |pod| self.remove_pod(runtime, &pod.file_name().to_string_lossy()).await);
-        let removed = join_all(removals).await.into_iter().collect::<Result<()>>();
-        removed
-            .and_then(|()| remove_all(&self.directory))
-            .with_context(|| format!("cannot remove all of {}; `podspan run --clear` tries again", self.id))
+        let removal = async {
+            let pods = self.pods()?;
+            join_all(pods.iter().map(|uid| self.remove_pod(runtime, uid))).await.into_iter().collect::<Result<()>>()?;
+            // These stop at a mount point, and the link to the runtime outlasts such a refusal.
+            remove_tree(&self.directory.join("pods"))?;
+            remove_tree(&self.directory)
+        };
+        removal.await.with_context(|| format!("cannot remove all of {}; `podspan run --clear` tries again", self.id))
+    }
+
+    fn pods(&self) -> Result<Vec<String>> {
+        let directory = self.directory.join("pods");
+        let listed = match fs::read_dir(&directory) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            listing => listing.and_then(|pods| pods.map(|pod| Ok(pod?.file_name().display().to_string())).collect()),
+        };
+        listed.with_context(|| format!("cannot list {}", directory.display()))
     }
 }
 
@@ -124,16 +135,23 @@ fn lock_state(state: &Path) -> Result<File> {
         .with_context(|| format!("cannot use {}: run as root, or set --state-dir", state.display()))
 }
 
-fn remove_all(directory: &Path) -> Result<()> {
-    match fs::remove_dir_all(directory) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        result => result.with_context(|| format!("cannot remove {}", directory.display())),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn nothing_is_removed_when_the_pods_cannot_be_listed() {
+        let state = tempfile::tempdir().unwrap();
+        let estate = Estate::found(state.path(), Path::new("/a"), false).unwrap();
+        let (pods, runtime) = (estate.directory.join("pods"), Runtime::absent());
+        fs::remove_dir(&pods).and_then(|()| symlink("pods", &pods)).unwrap();
+        let error = format!("{:#}", estate.remove(&runtime).await.unwrap_err());
+        assert!(error.contains("cannot list") && estate.directory.join("logs").exists(), "{error}");
+
+        fs::remove_file(pods).unwrap();
+        estate.remove(&runtime).await.unwrap();
+        assert!(!estate.directory.exists());
+    }
 
     #[test]
     fn only_a_dead_run_on_the_same_runtime_is_abandoned_and_a_kept_one_only_on_request() {

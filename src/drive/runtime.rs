@@ -44,6 +44,13 @@ impl Runtime {
         Ok(Self { socket: found.socket.canonicalize()?, channel: found.channel })
     }
 
+    /// For a test that makes no call.
+    #[cfg(test)]
+    pub fn absent() -> Self {
+        let channel = tonic::transport::Endpoint::from_static("unix:///dev/null").connect_lazy();
+        Self { socket: "/dev/null".into(), channel }
+    }
+
     /// Whether systemd makes its cgroups. containerd 1.x tells only in its configuration.
     pub async fn uses_systemd(&self) -> Result<bool> {
         match call!(self.runtime_config, "RuntimeConfig", CALL_LIMIT, cri::RuntimeConfigRequest {}) {

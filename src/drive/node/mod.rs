@@ -32,7 +32,7 @@ use self::journal::{Journal, Undo};
 use self::ownership::Ownership;
 pub use self::plugins::Plugins;
 use self::source::Source;
-pub use self::tear_down::tear_down;
+pub use self::tear_down::{remove_tree, tear_down};
 use super::manifest::{Instance, Manifest};
 use crate::lifecycle::driven::order::Answer;
 
