@@ -6,11 +6,11 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use axum::{Extension, Router};
 use bytes::{BufMut, Bytes};
 use futures::{Stream, StreamExt, stream};
 use http::HeaderMap;
@@ -25,6 +25,7 @@ use tonic_prost::ProstCodec;
 
 use crate::api::{self, GetStartupRequest, ListStartupsRequest, WatchStartupsRequest};
 
+use super::crowd::Lasting;
 use super::query::{self, Refusal};
 use super::store::{Snapshot, Store};
 
@@ -38,6 +39,10 @@ pub fn routes() -> anyhow::Result<Router<Store>> {
         .route("/podspan.v1.Startups/GetStartup", post(get))
         .route("/podspan.v1.Startups/ListStartups", post(list))
         .route("/podspan.v1.Startups/WatchStartups", post(watch)))
+}
+
+pub fn is_spoken_in(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
 /// Reflection that lists only this service.
@@ -73,10 +78,11 @@ async fn list(State(store): State<Store>, request: Request) -> Result<Response, 
 
 async fn watch(State(store): State<Store>, request: Request) -> Result<Response, Failure> {
     let request: WatchStartupsRequest = read(request, REQUEST_LIMIT).await?;
-    Ok(reply(store.watch(request.try_into()?)?.flat_map(|item| match item {
+    let parts = store.watch(request.try_into()?)?.flat_map(|item| match item {
         Ok(startup) => stream::iter(Vec::from(message(startup).map(Ok))),
         Err(refusal) => stream::iter(vec![Err(refusal)]),
-    })))
+    });
+    Ok((Extension(Lasting), reply(parts)).into_response())
 }
 
 pub async fn read<T: Message + Default + 'static>(request: Request, limit: usize) -> Result<T, Status> {
@@ -139,7 +145,7 @@ impl From<Refusal> for Failure {
         let code = match refusal {
             Refusal::UnknownOutcome | Refusal::MalformedTraceId => Code::InvalidArgument,
             Refusal::NotKept => Code::NotFound,
-            Refusal::Busy(_) => Code::ResourceExhausted,
+            Refusal::Busy(_) | Refusal::TooFast(_) => Code::ResourceExhausted,
             Refusal::Lagged => Code::Aborted,
         };
         Self(Status::new(code, refusal.to_string()))

@@ -8,6 +8,7 @@ use http::StatusCode;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+pub const PATHS: [&str; 2] = ["/healthz", "/readyz"];
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
@@ -29,7 +30,7 @@ impl Health {
 
     pub(super) fn routes(self) -> Router {
         let probe = get(move || async move { self.verdict() });
-        Router::new().route("/healthz", probe.clone()).route("/readyz", probe)
+        PATHS.iter().fold(Router::new(), |routes, path| routes.route(path, probe.clone()))
     }
 
     fn verdict(&self) -> (StatusCode, String) {

@@ -4,14 +4,14 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use http::StatusCode;
-use http::header::{CONTENT_TYPE, HOST};
+use http::header::HOST;
 use http::uri::Authority;
-use serde_json::json;
+
+use super::{grpc, json};
 
 const REFUSAL: &str = "podspan does not answer to this host name: use localhost or an IP address, \
     or start podspan with --allowed-host NAME";
@@ -29,10 +29,10 @@ pub async fn guard(State(allowed): State<Arc<[String]>>, request: Request, next:
     let meant = in_headers.chain(in_uri).all(|authority| is_meant(authority, &allowed));
     if meant {
         next.run(request).await
-    } else if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+    } else if grpc::is_spoken_in(request.headers()) {
         tonic::Status::permission_denied(REFUSAL).into_http()
     } else {
-        (StatusCode::FORBIDDEN, Json(json!({"error": REFUSAL}))).into_response()
+        json::error(StatusCode::FORBIDDEN, REFUSAL)
     }
 }
 

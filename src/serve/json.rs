@@ -8,16 +8,17 @@ use axum::extract::{Path, Query, State};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{BoxError, Json, Router};
+use axum::{BoxError, Extension, Json, Router};
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use prost::Message;
 use serde_json::json;
 
 use crate::api::{ListStartupsRequest, Startup, WatchStartupsRequest};
 
+use super::crowd::Lasting;
 use super::query::{self, Refusal};
 use super::store::Store;
 
@@ -42,14 +43,14 @@ async fn list(State(store): State<Store>, Query(request): Query<ListStartupsRequ
 }
 
 async fn watch(State(store): State<Store>, Query(request): Query<WatchStartupsRequest>) -> Result<Response, Refusal> {
-    let events = store.watch(request.try_into()?)?.map(|item| {
+    let events = taking_turns(store.watch(request.try_into()?)?).map(|item| {
         Ok::<_, Infallible>(match item.map_err(BoxError::from).and_then(to_json) {
             Ok(startup) => Event::default().data(startup),
             Err(error) => Event::default().event("aborted").data(json!({"error": error.to_string()}).to_string()),
         })
     });
     // Keep-alive comments are also how a client that has vanished gives up its place.
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    Ok((Extension(Lasting), Sse::new(events).keep_alive(KeepAlive::default())).into_response())
 }
 
 fn to_json(encoded: Bytes) -> Result<String, BoxError> {
@@ -57,12 +58,20 @@ fn to_json(encoded: Bytes) -> Result<String, BoxError> {
 }
 
 fn reply(parts: impl Iterator<Item = Result<String, BoxError>> + Send + 'static) -> Response {
-    // The engine shares this thread, and gets a turn between startups.
-    let parts = stream::iter(parts).then(|part| async {
+    ([(CONTENT_TYPE, "application/json")], Body::from_stream(taking_turns(stream::iter(parts)))).into_response()
+}
+
+/// The engine shares this thread, and gets a turn between startups.
+fn taking_turns<T>(items: impl Stream<Item = T>) -> impl Stream<Item = T> {
+    items.then(|item| async {
         tokio::task::yield_now().await;
-        part
-    });
-    ([(CONTENT_TYPE, "application/json")], Body::from_stream(parts)).into_response()
+        item
+    })
+}
+
+pub fn error(status: StatusCode, message: &str) -> Response {
+    let retry = (status == StatusCode::TOO_MANY_REQUESTS).then_some([(RETRY_AFTER, "1")]);
+    (status, retry, Json(json!({"error": message}))).into_response()
 }
 
 impl IntoResponse for Refusal {
@@ -70,9 +79,9 @@ impl IntoResponse for Refusal {
         let status = match self {
             Self::UnknownOutcome | Self::MalformedTraceId => StatusCode::BAD_REQUEST,
             Self::NotKept => StatusCode::NOT_FOUND,
-            Self::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Busy(_) | Self::TooFast(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Lagged => StatusCode::GONE,
         };
-        (status, Json(json!({"error": self.to_string()}))).into_response()
+        error(status, &self.to_string())
     }
 }

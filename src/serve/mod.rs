@@ -1,5 +1,6 @@
 //! The two ports: metrics and health for the cluster, and the startups API, which names pods.
 
+mod crowd;
 mod grpc;
 mod health;
 mod hosts;
@@ -7,26 +8,33 @@ mod json;
 mod listener;
 mod page;
 mod query;
+mod rate;
 pub mod steps;
 mod store;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::Context;
 use axum::Router;
+use axum::body::Body;
 use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use futures::{Stream, TryStreamExt};
+use futures::{Stream, TryStreamExt, stream};
 use http::HeaderMap;
-use http::header::{ACCEPT, CONTENT_TYPE};
-use tokio::net::{TcpListener, TcpStream};
+use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_stream::wrappers::TcpListenerStream;
 
 pub use health::Health;
-use listener::Port;
+use listener::{BUFFER_LIMIT, Rules};
 pub use store::Store;
+
+/// The kernel would let a slow reader's buffer grow to megabytes, and charges them to the agent's cgroup.
+const SEND_BUFFER: u32 = 128 << 10;
+const BACKLOG: u32 = 128;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "serve")]
@@ -79,13 +87,13 @@ pub async fn start(
     metrics: impl Fn(Option<&str>) -> (&'static str, String) + Clone + Send + Sync + 'static,
     health: Health,
 ) -> anyhow::Result<Addresses> {
-    let metrics_socket = bind(options.metrics_listen, "--metrics-listen").await?;
-    let api_socket = bind(options.api_listen, "--api-listen").await?;
+    let metrics_socket = bind(options.metrics_listen, "--metrics-listen")?;
+    let api_socket = bind(options.api_listen, "--api-listen")?;
     let addresses = Addresses { metrics: metrics_socket.local_addr()?, api: api_socket.local_addr()? };
 
     let scrape = move |headers: HeaderMap| async move {
         let (content_type, body) = metrics(headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()));
-        ([(CONTENT_TYPE, content_type)], body)
+        in_pieces(content_type, body)
     };
     let metrics_routes = Router::new().route("/metrics", get(scrape)).merge(health.routes());
     let api_routes = json::routes()
@@ -94,18 +102,36 @@ pub async fn start(
         .merge(page::routes(options.trace_url.as_deref()))
         .layer(from_fn_with_state(options.allowed_host.as_slice().into(), hosts::guard));
 
-    tokio::spawn(listener::serve(connections(metrics_socket), Port::Metrics, metrics_routes));
-    tokio::spawn(listener::serve(connections(api_socket), Port::Api, api_routes));
+    tokio::spawn(listener::serve(connections(metrics_socket), Rules::METRICS, metrics_routes));
+    tokio::spawn(listener::serve(connections(api_socket), Rules::API, api_routes));
     Ok(addresses)
 }
 
-async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (choose another with {flag})"))
+/// In one piece, hyper would take the whole text at once, and a scrape that nobody reads would count as sent.
+fn in_pieces(content_type: &'static str, text: String) -> Response {
+    let (length, piece) = (text.len(), BUFFER_LIMIT as usize);
+    let pieces = (0..length).step_by(piece).map(move |from| text.as_bytes()[from..length.min(from + piece)].to_vec());
+    let body = Body::from_stream(stream::iter(pieces.map(std::io::Result::Ok)));
+    ([(CONTENT_TYPE, content_type)], [(CONTENT_LENGTH, length)], body).into_response()
 }
 
-fn connections(socket: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
-    TcpListenerStream::new(socket).inspect_ok(|stream| {
+fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows it would let two programs share the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.set_send_buffer_size(SEND_BUFFER)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listen().with_context(|| format!("cannot listen on {address} (choose another with {flag})"))
+}
+
+fn connections(socket: TcpListener) -> impl Stream<Item = std::io::Result<(TcpStream, Option<IpAddr>)>> {
+    TcpListenerStream::new(socket).map_ok(|stream| {
         // Without it a reply is only slower.
         stream.set_nodelay(true).ok();
+        let client = stream.peer_addr().ok().map(|peer| peer.ip());
+        (stream, client)
     })
 }

@@ -15,6 +15,8 @@ pub enum Refusal {
     NotKept,
     #[error("{0} such requests are open already: close one, or try again later")]
     Busy(usize),
+    #[error("more than {0} requests in a second: try again later")]
+    TooFast(u32),
     #[error("this stream was read too slowly and missed a startup: open it again")]
     Lagged,
 }

@@ -2,8 +2,10 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures::StreamExt;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Incoming;
@@ -204,6 +206,66 @@ async fn idle_connections_make_way_for_the_liveness_probe() {
 async fn a_connection_that_never_asks_is_closed() {
     let (_, Addresses { api, .. }) = servers().await;
     assert_eq!(TcpStream::connect(api).await.unwrap().read(&mut [0]).await.unwrap(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_is_closed_when_it_goes_unread_but_not_when_it_has_nothing_to_say() {
+    let store = Store::new(99, usize::MAX);
+    (1..99).for_each(|number| store.put(Arc::new(ready(number))));
+    let [(mut unread, first), (mut quiet, second)] = [(); 2].map(|()| tokio::io::duplex(1024));
+    let incoming = stream::iter([Ok((first, None)), Ok((second, None))]).chain(stream::pending());
+    tokio::spawn(listener::serve(incoming, Rules::API, json::routes().with_state(store)));
+    unread.write_all(b"GET /api/v1/watch HTTP/1.1\r\n\r\n").await.unwrap();
+    quiet.write_all(b"GET /api/v1/watch?pod=none HTTP/1.1\r\n\r\n").await.unwrap();
+
+    tokio::time::sleep(listener::STALL_TIMEOUT - Duration::from_secs(1)).await;
+    assert!(unread.write_all(b"\n").await.is_ok());
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert!(unread.write_all(b"\n").await.is_err());
+    tokio::time::sleep(3 * listener::STALL_TIMEOUT).await;
+    assert!(quiet.write_all(b"\n").await.is_ok());
+}
+
+#[tokio::test]
+async fn idle_connections_make_way_on_the_api_port_but_a_quiet_stream_does_not() {
+    let (store, Addresses { api, .. }) = servers().await;
+    let request = WatchStartupsRequest { pod: "shop-3".into(), ..Default::default() };
+    let mut stream = StartupsClient::new(channel(api).await).watch_startups(request).await.unwrap().into_inner();
+    let mut idle = Vec::new();
+    for _ in 1..listener::CONNECTION_LIMIT {
+        idle.push(StartupsClient::new(channel(api).await));
+        idle.last_mut().unwrap().list_startups(ListStartupsRequest::default()).await.unwrap();
+    }
+    let newcomer = tokio::time::timeout(Duration::from_secs(60), fetch(api, "/api/v1/startups"));
+    assert_eq!(newcomer.await.unwrap().0, StatusCode::OK);
+    store.put(Arc::new(ready(3)));
+    assert_eq!(stream.message().await.unwrap().unwrap(), Startup::from(&ready(3)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_past_the_rate_are_refused_for_the_rest_of_the_second_but_probes_are_not() {
+    let (mut client, server) = tokio::io::duplex(1024);
+    let routes = Health::default().routes().route("/", get(""));
+    tokio::spawn(listener::serve(stream::iter([Ok((server, None))]).chain(stream::pending()), Rules::METRICS, routes));
+    let mut ask = async |path: &str, content_type: &str| {
+        let request = format!("GET {path} HTTP/1.1\r\nContent-Type: {content_type}\r\n\r\n");
+        client.write_all(request.as_bytes()).await.unwrap();
+        let mut reply = Vec::with_capacity(1024);
+        client.read_buf(&mut reply).await.unwrap();
+        String::from_utf8(reply).unwrap()
+    };
+    for _ in 0..1000 {
+        assert!(ask("/", "text/plain").await.contains("200 OK"));
+    }
+    let refusal = ask("/", "text/plain").await;
+    assert!(
+        ["429 Too", "retry-after: 1\r", "than 1000 requests"].iter().all(|part| refusal.contains(part)),
+        "{refusal}"
+    );
+    assert!(ask("/", "application/grpc").await.contains("grpc-status: 8\r"));
+    assert!(ask("/healthz", "text/plain").await.contains("200 OK"));
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(ask("/", "text/plain").await.contains("200 OK"));
 }
 
 #[tokio::test]

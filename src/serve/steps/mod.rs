@@ -8,8 +8,7 @@ mod tests;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use axum::extract::{Request, State};
@@ -19,12 +18,13 @@ use axum::{Json, Router};
 use futures::stream;
 use http::StatusCode;
 use prost::Message;
-use serde_json::json;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use tonic::{Code, Status};
 
+use super::crowd::lock;
 use super::grpc::{self, Failure, REQUEST_TIMEOUT};
+use super::json;
 use super::store::{Record, Store};
 use crate::api::{ReportStepRequest, ReportStepResponse};
 use crate::clock;
@@ -32,7 +32,6 @@ use crate::lifecycle::fact::{Fact, REPORTED_STEP_LIMIT, Source, What};
 use crate::lifecycle::startup::{Outcome, TraceId};
 
 const REQUEST_LIMIT: usize = 16 << 10;
-const REQUESTS_PER_SECOND: u32 = 100;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "steps")]
@@ -48,8 +47,6 @@ struct Intake {
     facts: mpsc::Sender<Fact>,
     /// The steps taken so far for each startup under way.
     accepted: HashMap<TraceId, usize>,
-    /// When the current second began, and the requests in it.
-    window: (Instant, u32),
 }
 
 type Shared = Arc<Mutex<Intake>>;
@@ -75,11 +72,10 @@ mod socket {
 
 impl Intake {
     fn new(store: Store, facts: mpsc::Sender<Fact>) -> Self {
-        Self { store, facts, accepted: HashMap::new(), window: (Instant::now(), 0) }
+        Self { store, facts, accepted: HashMap::new() }
     }
 
     fn report(&mut self, request: &ReportStepRequest) -> Result<ReportStepResponse, Status> {
-        self.count_request()?;
         let (at, step) = check::step(request, clock::now())?;
         let named = |record: &Record| match &*request.uid {
             "" => *record.namespace == request.namespace && *record.pod == request.name,
@@ -104,31 +100,16 @@ impl Intake {
         *accepted += 1;
         Ok(ReportStepResponse { trace_id: startup.trace_id.to_string() })
     }
-
-    fn count_request(&mut self) -> Result<(), Status> {
-        if self.window.0.elapsed() >= Duration::from_secs(1) {
-            self.window = (Instant::now(), 0);
-        }
-        if self.window.1 >= REQUESTS_PER_SECOND {
-            let message = format!("more than {REQUESTS_PER_SECOND} requests in a second: try again");
-            return Err(Status::resource_exhausted(message));
-        }
-        self.window.1 += 1;
-        Ok(())
-    }
-}
-
-fn report(intake: &Shared, request: &ReportStepRequest) -> Result<ReportStepResponse, Status> {
-    intake.lock().unwrap_or_else(PoisonError::into_inner).report(request)
 }
 
 async fn over_grpc(State(intake): State<Shared>, request: Request) -> Result<Response, Failure> {
-    let response = report(&intake, &grpc::read(request, REQUEST_LIMIT).await?)?;
+    let request = grpc::read(request, REQUEST_LIMIT).await?;
+    let response = lock(&intake).report(&request)?;
     Ok(grpc::reply(stream::iter(grpc::message(response.encode_to_vec().into()).map(Ok))))
 }
 
 async fn over_json(State(intake): State<Shared>, request: Request) -> Response {
-    let status = match read_json(request).await.and_then(|request| report(&intake, &request)) {
+    let status = match read_json(request).await.and_then(|request| lock(&intake).report(&request)) {
         Ok(response) => return Json(response).into_response(),
         Err(status) => status,
     };
@@ -139,7 +120,7 @@ async fn over_json(State(intake): State<Shared>, request: Request) -> Response {
         Code::OutOfRange => StatusCode::PAYLOAD_TOO_LARGE,
         _ => StatusCode::BAD_REQUEST,
     };
-    (code, Json(json!({"error": status.message()}))).into_response()
+    json::error(code, status.message())
 }
 
 async fn read_json(request: Request) -> Result<ReportStepRequest, Status> {

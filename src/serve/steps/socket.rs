@@ -7,10 +7,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use axum::Router;
+use futures::TryStreamExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio_stream::wrappers::UnixListenerStream;
 
-use crate::serve::listener::{self, Port};
+use crate::serve::listener::{self, Rules};
 
 const OWNER_AND_GROUP: u32 = 0o660;
 
@@ -25,6 +26,10 @@ pub async fn serve(path: &Path, routes: Router) -> Result<()> {
     }
     let socket = UnixListener::bind(path)?;
     fs::set_permissions(path, Permissions::from_mode(OWNER_AND_GROUP))?;
-    tokio::spawn(listener::serve(UnixListenerStream::new(socket), Port::Api, routes));
+    tokio::spawn(listener::serve(
+        UnixListenerStream::new(socket).map_ok(|stream| (stream, None)),
+        Rules::STEPS,
+        routes,
+    ));
     Ok(())
 }

@@ -1,6 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
@@ -108,8 +109,8 @@ fn refusals_name_the_field() {
     assert!(facts.try_recv().is_err());
 }
 
-#[tokio::test(start_paused = true)]
-async fn the_queue_the_startup_and_the_rate_each_have_a_limit() {
+#[test]
+fn the_queue_and_the_startup_each_have_a_limit() {
     let (sender, mut facts) = mpsc::channel(REPORTED_STEP_LIMIT - 1);
     let mut intake = Intake::new(store(), sender);
     let mut code = || intake.report(&request()).map_or_else(|status| status.code(), |_| Code::Ok);
@@ -117,7 +118,18 @@ async fn the_queue_the_startup_and_the_rate_each_have_a_limit() {
     assert_eq!(code(), Code::ResourceExhausted);
     facts.try_recv().unwrap();
     assert_eq!(code(), Code::Ok);
-    tokio::time::advance(Duration::from_secs(1)).await;
-    (0..REQUESTS_PER_SECOND).for_each(|_| assert_eq!(code(), Code::FailedPrecondition));
-    assert_eq!(code(), Code::ResourceExhausted);
+    assert_eq!(code(), Code::FailedPrecondition);
+}
+
+#[tokio::test]
+async fn a_body_is_limited_by_its_size_however_deep_it_is() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("s");
+    let _facts = listen(&path).await.unwrap();
+    let body = json!(request()).to_string();
+    let padded = |size: usize| body.clone() + &" ".repeat(size - body.len());
+    assert!(post_json(&path, &padded(REQUEST_LIMIT)).await.contains("200 OK"));
+    assert!(post_json(&path, &padded(REQUEST_LIMIT + 1)).await.contains("at most 16384 bytes"));
+    let deep = format!(r#"{{"attributes": {{"a": {}{}}}}}"#, "[".repeat(8000), "]".repeat(8000));
+    assert!(post_json(&path, &deep).await.contains("attributes.a: invalid type"));
 }
