@@ -5,11 +5,14 @@ use std::io::{BufRead, Read};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
+use crate::lifecycle::fact::What;
 use crate::report::printable;
 
 use super::{Entry, FORMAT, Header, LINE_LIMIT, VERSION};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// The engine's work grows with the square of a spec's lists, and a line has room for a hundred thousand items.
+const SPEC_LIST_LIMIT: usize = 1024;
 
 /// A recording's entries. An error is the last item.
 pub struct Reader<R> {
@@ -58,7 +61,11 @@ impl<R: BufRead> Reader<R> {
         let (name, number) = (&self.name, self.line_number);
         ensure!(self.line.len() <= LINE_LIMIT, "{name}, line {number}: longer than the limit of 1 MiB");
         let error = match serde_json::from_slice(self.text()) {
-            Ok(entry) => return Ok(Some(entry)),
+            Ok(entry) if longest_list(&entry) <= SPEC_LIST_LIMIT => return Ok(Some(entry)),
+            Ok(_) => bail!(
+                "{name}, line {number}: a pod has more than the limit of {SPEC_LIST_LIMIT} containers, volumes, \
+                 claims or readiness gates; remove that line"
+            ),
             Err(error) => error,
         };
         let invalid = self.invalid(&error);
@@ -93,6 +100,11 @@ impl<R: BufRead> Reader<R> {
         let cause = error.to_string().replace(" at line 1 column ", " at column ");
         anyhow!("{}, line {}: {:.400}; mend or remove that line", self.name, self.line_number, printable(&cause))
     }
+}
+
+fn longest_list(entry: &Entry) -> usize {
+    let What::Spec(spec) = &entry.fact.what else { return 0 };
+    spec.containers.len().max(spec.volumes.len()).max(spec.claims.len()).max(spec.readiness_gates.len())
 }
 
 impl<R: BufRead> Iterator for Reader<R> {

@@ -87,7 +87,8 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Document>> {
 
 /// The parser's messages can quote the input, so they are withheld where that may be a Secret.
 fn syntax_error(file: &str, text: &str, error: &serde_saphyr::Error) -> anyhow::Error {
-    let summary = "not valid YAML or JSON, or past the limits on nesting and size";
+    let summary = "not valid YAML or JSON, or past the limits on nesting and size \
+        (64 levels, 4,096 documents and, with aliases expanded, 250,000 values and 16 MiB of text)";
     match error.location() {
         _ if !text.contains("Secret") => anyhow!("{file}: {summary}: {error}"),
         Some(place) => anyhow!("{file}, line {}, column {}: {summary}", place.line(), place.column()),
