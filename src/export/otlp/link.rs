@@ -23,12 +23,14 @@ pub struct Link {
     failures: Counter,
     /// What was last warned of, until a request is accepted whole.
     trouble: Option<Cause>,
+    /// The last request was accepted whole, but with a warning.
+    cautioned: bool,
 }
 
 impl Link {
     pub fn new(destination: Destination, metrics: Metrics, closing: watch::Receiver<bool>) -> Self {
         let failures = metrics.record(|| counter!(catalog::EXPORT_FAILURES, "signal" => destination.signal.name()));
-        Self { transport: Transport::new(destination), closing, failures, trouble: None }
+        Self { transport: Transport::new(destination), closing, failures, trouble: None, cautioned: false }
     }
 
     /// Tries until the receiver has decided. Returns how many items it rejected from a request that
@@ -41,11 +43,11 @@ impl Link {
                 Err(failure) => failure,
             };
             self.failed(&failure);
-            let asked = failure.retry_after?.min(LONGEST_THROTTLE);
-            sleep(asked).await;
-            let rest = backoff.mul_f64(rand::random_range(0.5..=1.0)).saturating_sub(asked);
+            sleep(failure.retry_after?.min(LONGEST_THROTTLE)).await;
+            // On top of what was asked for, or every node that was told the same would return at once.
+            let pause = backoff.mul_f64(rand::random_range(0.5..=1.0));
             tokio::select! {
-                () = sleep(rest) => backoff = (backoff * 2).min(LONGEST_BACKOFF),
+                () = sleep(pause) => backoff = (backoff * 2).min(LONGEST_BACKOFF),
                 // A long back-off would outlast the time that is left.
                 Ok(()) = self.closing.changed() => backoff = FIRST_BACKOFF,
             }
@@ -57,11 +59,18 @@ impl Link {
         if rejected > 0 {
             let detail = format!("{rejected} rejected: {}", receipt.message);
             self.failed(&Failure { cause: Cause::Other, detail, retry_after: None });
-        } else if self.trouble.take().is_some() {
-            let destination = &self.transport.destination;
-            tracing::info!("{} reach {destination} again", destination.signal.name());
+            return rejected;
         }
-        rejected
+        let destination = &self.transport.destination;
+        let signal = destination.signal.name();
+        if self.trouble.take().is_some() {
+            tracing::info!("{signal} reach {destination} again");
+        }
+        let was_cautioned = std::mem::replace(&mut self.cautioned, !receipt.message.is_empty());
+        if self.cautioned && !was_cautioned {
+            tracing::warn!("{destination} accepts {signal}, but warns: {}", printable(&receipt.message));
+        }
+        0
     }
 
     fn failed(&mut self, failure: &Failure) {
@@ -70,7 +79,7 @@ impl Link {
             return;
         }
         let destination = &self.transport.destination;
-        let detail: String = failure.detail.trim().chars().filter(|it| !it.is_control()).take(DETAIL_LIMIT).collect();
+        let detail = printable(&failure.detail);
         tracing::warn!(
             retrying = failure.retry_after.is_some(),
             "cannot send {} to {destination} over {} ({detail}): {}",
@@ -79,6 +88,10 @@ impl Link {
             cure(destination, failure),
         );
     }
+}
+
+fn printable(text: &str) -> String {
+    text.trim().chars().filter(|it| !it.is_control()).take(DETAIL_LIMIT).collect()
 }
 
 fn cure(destination: &Destination, failure: &Failure) -> String {

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use flate2::Compression;
@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
@@ -24,9 +24,11 @@ use tonic_types::StatusExt;
 
 use super::destination::{Destination, Protocol, Signal};
 use crate::clock;
-use crate::lifecycle::time::Time;
 
 const REPLY_LIMIT: usize = 64 << 10;
+/// How tonic's message begins when it says `OUT_OF_RANGE`, which is retryable, where gRPC prescribes
+/// `RESOURCE_EXHAUSTED`, which is not.
+const TONIC_TOO_LARGE: &str = "Error, decoded message length too large";
 const PROTOBUF: &str = "application/x-protobuf";
 const AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
@@ -130,8 +132,10 @@ impl Transport {
 
         let response = self.client.request(request).await.map_err(|error| Failure::unreachable(root_cause(&error)))?;
         let (head, body) = response.into_parts();
-        // The status is the verdict, even if the body then breaks off or is too long.
-        let body = Limited::new(body, REPLY_LIMIT).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let body = Limited::new(body, REPLY_LIMIT).collect().await;
+        let too_long = body.as_ref().is_err_and(|error| error.is::<LengthLimitError>());
+        // The status is the verdict, even if the body then breaks off.
+        let body = body.map(|body| body.to_bytes()).unwrap_or_default();
         let is =
             |kind: &str| head.headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(kind.as_bytes()));
         let not_otlp = |detail| Failure { cause: Cause::NotOtlp, detail, retry_after: None };
@@ -149,6 +153,8 @@ impl Transport {
                 detail: format!("HTTP {} {message}", head.status),
                 retry_after: matches!(code, 429 | 502..=504).then(|| retry_after(&head.headers).unwrap_or_default()),
             })
+        } else if too_long {
+            Err(not_otlp(format!("its reply is longer than {REPLY_LIMIT} bytes")))
         } else if is(PROTOBUF) {
             Response::decode(body).map_err(|error| not_otlp(error.to_string()))
         } else if is("text/html") && !body.is_empty() {
@@ -172,16 +178,18 @@ impl From<Status> for Failure {
         if let Some(source) = status.source() {
             return Self::unreachable(root_cause(source));
         }
+        let too_large = status.code() == Code::OutOfRange && status.message().starts_with(TONIC_TOO_LARGE);
+        let code = if too_large { Code::ResourceExhausted } else { status.code() };
         let asked = status.get_details_retry_info().map(|info| info.retry_delay.unwrap_or_default());
         Self {
-            cause: match status.code() {
+            cause: match code {
                 Code::Unauthenticated | Code::PermissionDenied => Cause::Unauthorised,
                 Code::Unimplemented => Cause::NotOtlp,
                 Code::ResourceExhausted if asked.is_none() => Cause::TooLarge,
                 _ => Cause::Other,
             },
-            detail: format!("gRPC {:?} {}", status.code(), status.message()),
-            retry_after: match status.code() {
+            detail: format!("gRPC {code:?} {}", status.message()),
+            retry_after: match code {
                 Code::Cancelled
                 | Code::DeadlineExceeded
                 | Code::Aborted
@@ -199,6 +207,8 @@ fn client(destination: &Destination) -> Client {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    // It is shared among the name's addresses, so one that is silent leaves time for the others.
+    tcp.set_connect_timeout(Some(destination.timeout));
     hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .http2_only(destination.protocol == Protocol::Grpc)
         .build(HttpsConnector::from((tcp, destination.tls.clone())))
@@ -214,8 +224,8 @@ fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     text.parse().map(Duration::from_secs).ok().or_else(|| {
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
-        Some(Time::from(date).since(clock::now()).into())
+        let now = UNIX_EPOCH + Duration::from_nanos(clock::now().unix_nanos());
+        httpdate::parse_http_date(text).ok()?.duration_since(now).ok()
     })
 }
 
