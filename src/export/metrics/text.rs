@@ -20,8 +20,9 @@ pub struct Exposition<'a> {
 impl Format {
     /// OpenMetrics if the client names it, and does not prefer plain text.
     pub fn negotiate(accept: &str) -> Self {
-        let open_metrics = quality(accept, "application/openmetrics-text");
-        if open_metrics > 0.0 && open_metrics >= quality(accept, "text/plain") {
+        // 0.0.1 is the name under which Prometheus asked for the same format before it was final.
+        let open_metrics = quality(accept, "application/openmetrics-text", &["1.0.0", "0.0.1"]);
+        if open_metrics > 0.0 && open_metrics >= quality(accept, "text/plain", &["0.0.4"]) {
             Self::OpenMetrics
         } else {
             Self::Classic
@@ -36,11 +37,17 @@ impl Format {
     }
 }
 
-fn quality(accept: &str, media_type: &str) -> f32 {
+/// The highest weight that the header gives to this type, in one of these versions or in any.
+fn quality(accept: &str, media_type: &str, versions: &[&str]) -> f32 {
     let of_range = |range: &str| {
-        let mut parts = range.split(';').map(str::trim);
-        let matches = parts.next()?.eq_ignore_ascii_case(media_type);
-        matches.then(|| parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0))
+        let (name, parameters) = range.split_once(';').unwrap_or((range, ""));
+        let parameter = |wanted: &str| {
+            let mut pairs = parameters.split(';').filter_map(|pair| pair.trim().split_once('='));
+            pairs.find(|(key, _)| key.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim_matches('"'))
+        };
+        let served = name.trim().eq_ignore_ascii_case(media_type)
+            && parameter("version").is_none_or(|version| versions.contains(&version));
+        served.then(|| parameter("q").and_then(|weight| weight.parse().ok()).unwrap_or(1.0))
     };
     accept.split(',').filter_map(of_range).fold(0.0, f32::max)
 }
@@ -72,11 +79,14 @@ impl Exposition<'_> {
             Points::Gauge(_) => (name, "gauge"),
             Points::Histogram(_) => (name, "histogram"),
         };
-        writeln!(out, "# HELP {name} {}\n# TYPE {name} {kind}", family.help)?;
-        match family.unit {
-            Some(unit) if open_metrics => writeln!(out, "# UNIT {name} {}", unit.as_str()),
-            _ => Ok(()),
+        if !open_metrics {
+            return writeln!(out, "# HELP {name} {}\n# TYPE {name} {kind}", one_line(&family.help));
         }
+        writeln!(out, "# TYPE {name} {kind}")?;
+        if let Some(unit) = family.unit {
+            writeln!(out, "# UNIT {name} {}", unit.as_str())?;
+        }
+        writeln!(out, "# HELP {name} {}", escaped(&family.help))
     }
 
     fn histogram(&self, out: &mut Formatter<'_>, name: &str, point: &Point<Distribution>) -> fmt::Result {
@@ -107,6 +117,14 @@ fn braced(labels: &[Label]) -> String {
 }
 
 fn pair(label: &Label) -> String {
-    let escaped = label.value().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    format!("{}=\"{escaped}\"", label.key())
+    format!("{}=\"{}\"", label.key(), escaped(label.value()))
+}
+
+fn escaped(text: &str) -> String {
+    one_line(text).replace('"', "\\\"")
+}
+
+/// The classic format's help leaves quotes as they are.
+fn one_line(text: &str) -> String {
+    text.replace('\\', r"\\").replace('\n', r"\n")
 }

@@ -49,8 +49,27 @@ fn the_format_follows_the_accept_header() {
         ("*/*", "text/plain"),
         ("application/openmetrics-text; q=0", "text/plain"),
         ("application/openmetrics-text;q=0.2, text/plain", "text/plain"),
+        ("application/openmetrics-text; version=0.0.1,text/plain;version=0.0.4;q=0.5", "application/openmetrics-text"),
+        ("application/openmetrics-text;version=2.0.0,text/plain;version=0.0.4;q=0.5", "text/plain"),
+        (
+            "text/plain;version=1.0.0,application/openmetrics-text;version=\"1.0.0\";q=0.5",
+            "application/openmetrics-text",
+        ),
+        ("Application/OpenMetrics-Text;Q=0.1,text/plain;q=0.5", "text/plain"),
     ] {
         assert!(metrics.render(Some(accept)).0.starts_with(expected), "{accept}");
+    }
+}
+
+#[test]
+fn help_is_escaped_as_each_format_wants() {
+    let metrics = start("", &[]).unwrap().metrics();
+    metrics.record(|| {
+        metrics::describe_gauge!("odd", "a \"b\"\\\nc");
+        metrics::gauge!("odd").set(1);
+    });
+    for (accept, expected) in [("*/*", r#"# HELP odd a "b"\\\nc"#), (OPEN_METRICS, r#"# HELP odd a \"b\"\\\nc"#)] {
+        assert!(metrics.render(Some(accept)).1.lines().any(|line| line == expected), "{accept}");
     }
 }
 
