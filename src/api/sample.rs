@@ -1,5 +1,6 @@
-//! Startups for the tests of what shows them.
+//! Startups for the tests of what shows or exports them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::lifecycle::fact::Source;
@@ -30,53 +31,21 @@ pub fn ready(number: u8) -> Startup {
         (None, kind::READINESS_PROBE, "app", 7560, 12000, 440),
         (Some(12), kind::WAIT_PROBE, "app", 8000, 12000, 4000),
     ];
-    let step =
-        |(id, (parent, kind, subject, start, end, critical)): (_, (Option<_>, &'static str, &str, _, _, _))| Step {
-            id: StepId(id),
-            parent: parent.map(StepId),
-            kind: kind.into(),
-            subject: subject.to_owned(),
-            attempt: 1,
-            count: 1,
-            start: at(start),
-            end: Some(at(end)),
-            failure: None,
-            critical: Micros::millis(critical),
-            source: Source::Containerd,
-            uncertainty: Micros::millis(5),
-            attributes: Vec::new(),
-        };
+    let step = |(id, (parent, kind, subject, start, end, critical)): (_, (Option<_>, _, _, _, _, _))| Step {
+        parent: parent.map(StepId),
+        ..step(id, kind, subject, at(start)..at(end), critical)
+    };
     let mut steps: Vec<Step> = (1..).zip(rows).map(step).collect();
     let message = "unexpected status from the registry: 429 Too Many Requests".to_owned();
     steps[7].failure = Some(Failure { reason: "rate_limited", message });
     steps[9].attempt = 2;
     steps[9].attributes = vec![("container.image.name".into(), "shop".into()), ("podspan.bytes".into(), 30.into())];
     Startup {
-        trace_id: TraceId([number; 16]),
         root_id: StepId(99),
-        uid: format!("uid-{number}"),
-        spec: Arc::new(PodSpec {
-            namespace: "default".into(),
-            name: format!("shop-{number}"),
-            node: "node-a".into(),
-            workload: Some(Workload { kind: "Deployment".into(), name: "shop".into() }),
-            ..PodSpec::default()
-        }),
-        outcome: Outcome::Ready,
-        start: at(0),
-        end: Some(at(12000)),
-        as_of: at(12000),
         ready_to_start_containers: Some(at(2600)),
         sli: Some(Micros::millis(2660)),
-        restart: None,
-        clock_skew: None,
-        reconstructed: false,
-        stuck: false,
-        announced: Vec::new(),
-        omitted_steps: 0,
-        advice: Vec::new(),
-        sources: vec![Source::Pods, Source::Containerd],
         steps,
+        ..shop_pod(number, "default", "node-a", at(0)..at(12000))
     }
 }
 
@@ -85,4 +54,38 @@ pub fn starting(number: u8) -> Startup {
     let mut startup = Startup { outcome: Outcome::Starting, end: None, ..ready(number) };
     startup.steps[11..].iter_mut().for_each(|step| step.end = None);
     startup
+}
+
+/// Pod `shop-NUMBER`, Ready and with no steps. Its trace id is `number` in every byte.
+pub fn shop_pod(number: u8, namespace: &str, node: &str, time: Range<Time>) -> Startup {
+    let spec = Arc::new(PodSpec {
+        namespace: namespace.into(),
+        name: format!("shop-{number}"),
+        node: node.into(),
+        workload: Some(Workload { kind: "Deployment".into(), name: "shop".into() }),
+        ..PodSpec::default()
+    });
+    Startup {
+        sources: vec![Source::Pods, Source::Containerd],
+        ..Startup::new(TraceId([number; 16]), &format!("uid-{number}"), &spec, Outcome::Ready, time.start, time.end)
+    }
+}
+
+/// A first attempt that went well.
+pub fn step(id: u64, kind: &'static str, subject: &str, time: Range<Time>, critical_millis: i64) -> Step {
+    Step {
+        id: StepId(id),
+        parent: None,
+        kind: kind.into(),
+        subject: subject.to_owned(),
+        attempt: 1,
+        count: 1,
+        start: time.start,
+        end: Some(time.end),
+        failure: None,
+        critical: Micros::millis(critical_millis),
+        source: Source::Containerd,
+        uncertainty: Micros::millis(5),
+        attributes: Vec::new(),
+    }
 }
