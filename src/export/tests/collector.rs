@@ -1,9 +1,10 @@
 //! An OTLP receiver on loopback that speaks both protocols on one port and answers from a script.
+//! `tests/collector.rs` includes this file too, so it names nothing of the crate.
 
 use std::collections::VecDeque;
 use std::io::Read;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::post;
@@ -20,7 +21,8 @@ use opentelemetry_proto::tonic::collector::trace::v1::{
 use opentelemetry_proto::tonic::metrics::v1::ResourceMetrics;
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use prost::Message;
-use tokio::net::TcpListener;
+use tokio::net::TcpSocket;
+use tokio::time::Instant;
 use tokio_stream::wrappers::TcpListenerStream;
 use tonic::codec::CompressionEncoding;
 use tonic::service::Routes;
@@ -28,17 +30,25 @@ use tonic::transport::{Server, ServerTlsConfig};
 use tonic::{Code, Request, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::export::Exporter;
-
-/// What to do with a request for traces, instead of accepting it.
-#[derive(Clone, Copy)]
+/// What to do with a request for traces, instead of simply accepting it.
+#[derive(Clone, Debug)]
 pub enum Answer {
-    Unavailable,
-    Throttle { seconds: u64 },
-    Invalid,
-    Reject { spans: i64 },
+    /// A gRPC code and an HTTP status, of which each protocol sends its own.
+    Fail(Code, u16),
+    /// The same with `RetryInfo` or `Retry-After`.
+    Throttle(Code, u16, Duration),
+    /// HTTP only: 503 with this `Retry-After`.
+    ComeBack(String),
+    /// A partial success: this many spans rejected, with this message.
+    Partial(i64, String),
+    /// HTTP only: 200 with this content type and body.
+    Page(&'static str, String),
+    Slow(Duration),
     Silence,
 }
+
+pub const UNAVAILABLE: Answer = Answer::Fail(Code::Unavailable, 503);
+pub const INVALID: Answer = Answer::Fail(Code::InvalidArgument, 400);
 
 #[derive(Default)]
 pub struct Log {
@@ -56,12 +66,33 @@ pub struct Collector {
 
 impl Collector {
     pub async fn start(script: &[Answer], tls: Option<ServerTlsConfig>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
-        let this = Self { url, log: Arc::new(Mutex::new(Log { script: script.to_vec().into(), ..Log::default() })) };
-        let (traces, metrics) = (this.clone(), this.clone());
-        let router = Routes::new(TraceServiceServer::new(this.clone()).accept_compressed(CompressionEncoding::Gzip))
-            .add_service(MetricsServiceServer::new(this.clone()))
+        let (mut this, port) = Self::away();
+        if tls.is_some() {
+            this.url = this.url.replace("http:", "https:");
+        }
+        this.follow(script);
+        this.serve(port, tls);
+        this
+    }
+
+    /// Its port refuses connections until it is given to [`Self::serve`].
+    pub fn away() -> (Self, TcpSocket) {
+        let port = TcpSocket::new_v4().unwrap();
+        port.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        // Connections inherit it. A delayed packet would be minutes on a paused clock.
+        port.set_nodelay(true).unwrap();
+        (Self { url: format!("http://{}", port.local_addr().unwrap()), log: Arc::default() }, port)
+    }
+
+    /// Replaces what is left of the script.
+    pub fn follow(&self, script: &[Answer]) {
+        self.log.lock().unwrap().script = script.to_vec().into();
+    }
+
+    pub fn serve(&self, port: TcpSocket, tls: Option<ServerTlsConfig>) {
+        let (traces, metrics) = (self.clone(), self.clone());
+        let router = Routes::new(TraceServiceServer::new(self.clone()).accept_compressed(CompressionEncoding::Gzip))
+            .add_service(MetricsServiceServer::new(self.clone()))
             .into_axum_router()
             .route("/v1/traces", post(move |headers, body| traces.post_traces(headers, body)))
             .route("/v1/metrics", post(move |body: Bytes| async move { metrics.keep(Message::decode(body).unwrap()) }))
@@ -70,13 +101,13 @@ impl Collector {
         if let Some(tls) = tls {
             server = server.tls_config(tls).unwrap();
         }
-        tokio::spawn(server.add_routes(router.into()).serve_with_incoming(TcpListenerStream::new(listener)));
-        this
+        let connections = TcpListenerStream::new(port.listen(16).unwrap());
+        tokio::spawn(server.add_routes(router.into()).serve_with_incoming(connections));
     }
 
-    pub fn exporter(&self, protocol: &str, flags: &str, variables: &[(&str, &str)]) -> Exporter {
-        let here = [("OTEL_EXPORTER_OTLP_ENDPOINT", self.url.as_str()), ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)];
-        super::start(flags, &[&here, variables].concat()).unwrap()
+    /// When each request for traces came.
+    pub fn attempts(&self) -> Vec<Instant> {
+        self.log.lock().unwrap().attempts.iter().map(|(at, _)| *at).collect()
     }
 
     /// The numbers of the sample startups that arrived, in order.
@@ -88,22 +119,25 @@ impl Collector {
         self.log.lock().unwrap().metrics.extend(request.resource_metrics);
     }
 
-    fn answer(
+    async fn answer(
         &self,
         headers: HeaderMap,
         request: ExportTraceServiceRequest,
     ) -> Result<ExportTraceServiceResponse, Answer> {
-        let mut log = self.log.lock().unwrap();
-        log.attempts.push((Instant::now(), headers));
-        let partial_success = match log.script.pop_front() {
-            None => None,
-            Some(Answer::Reject { spans }) => {
-                Some(ExportTracePartialSuccess { rejected_spans: spans, error_message: "too old".to_owned() })
+        self.log.lock().unwrap().attempts.push((Instant::now(), headers));
+        let answer = self.log.lock().unwrap().script.pop_front();
+        let mut response = ExportTraceServiceResponse::default();
+        match answer {
+            None => {}
+            Some(Answer::Partial(rejected_spans, error_message)) => {
+                response.partial_success = Some(ExportTracePartialSuccess { rejected_spans, error_message });
             }
+            Some(Answer::Slow(delay)) => tokio::time::sleep(delay).await,
+            Some(Answer::Silence) => std::future::pending().await,
             Some(failure) => return Err(failure),
-        };
-        log.traces.extend(request.resource_spans);
-        Ok(ExportTraceServiceResponse { partial_success })
+        }
+        self.log.lock().unwrap().traces.extend(request.resource_spans);
+        Ok(response)
     }
 
     async fn post_traces(self, headers: HeaderMap, body: Bytes) -> Response {
@@ -112,14 +146,14 @@ impl Collector {
             plain.clear();
             flate2::read::GzDecoder::new(&body[..]).read_to_end(&mut plain).unwrap();
         }
-        match self.answer(headers, Message::decode(&plain[..]).unwrap()) {
+        let status = |code| StatusCode::from_u16(code).unwrap();
+        match self.answer(headers, Message::decode(&plain[..]).unwrap()).await {
             Ok(response) => ([("content-type", "application/x-protobuf")], response.encode_to_vec()).into_response(),
-            Err(Answer::Unavailable) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
-            Err(Answer::Throttle { seconds }) => {
-                (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds.to_string())]).into_response()
-            }
-            Err(Answer::Silence) => std::future::pending().await,
-            Err(_) => StatusCode::BAD_REQUEST.into_response(),
+            Err(Answer::Fail(_, code)) => status(code).into_response(),
+            Err(Answer::Throttle(_, code, delay)) => (status(code), [("retry-after", delay.as_secs())]).into_response(),
+            Err(Answer::ComeBack(when)) => (status(503), [("retry-after", when)]).into_response(),
+            Err(Answer::Page(kind, body)) => ([("content-type", kind)], body).into_response(),
+            Err(other) => unreachable!("{other:?}"),
         }
     }
 }
@@ -131,15 +165,13 @@ impl TraceService for Collector {
         request: Request<ExportTraceServiceRequest>,
     ) -> tonic::Result<tonic::Response<ExportTraceServiceResponse>> {
         let (metadata, _, request) = request.into_parts();
-        match self.answer(metadata.into_headers(), request) {
+        match self.answer(metadata.into_headers(), request).await {
             Ok(response) => Ok(response.into()),
-            Err(Answer::Unavailable) => Err(Status::unavailable("starting")),
-            Err(Answer::Throttle { seconds }) => {
-                let details = ErrorDetails::with_retry_info(Some(Duration::from_secs(seconds)));
-                Err(Status::with_error_details(Code::ResourceExhausted, "slow down", details))
+            Err(Answer::Fail(code, _)) => Err(Status::new(code, "as scripted")),
+            Err(Answer::Throttle(code, _, delay)) => {
+                Err(Status::with_error_details(code, "slow down", ErrorDetails::with_retry_info(Some(delay))))
             }
-            Err(Answer::Silence) => std::future::pending().await,
-            Err(_) => Err(Status::invalid_argument("malformed")),
+            Err(other) => unreachable!("{other:?}"),
         }
     }
 }

@@ -1,46 +1,15 @@
 //! Getting spans across, over each protocol, when things go right and when they do not.
 
-use std::io::{Read, Seek};
 use std::time::Duration;
 
 use rcgen::generate_simple_self_signed;
+use tonic::Code;
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 
-use super::collector::{Answer, Collector};
+use super::collector::{Answer, Collector, INVALID, UNAVAILABLE};
 use super::sample::{SPANS, shop};
-use super::{PATIENCE, PROTOCOLS, scraped};
-use crate::export::Metrics;
+use super::{PATIENCE, PROTOCOLS, dropped, exported, logged, scraped, until};
 use crate::lifecycle::engine::Output;
-
-fn dropped(metrics: &Metrics, reason: &str) -> usize {
-    scraped(metrics, &format!("podspan_dropped_spans_total{{reason=\"{reason}\"}}")).unwrap() as usize
-}
-
-fn exported(metrics: &Metrics) -> usize {
-    scraped(metrics, "podspan_exported_spans_total").unwrap() as usize
-}
-
-/// What podspan logs on this thread while `work` runs.
-async fn logged(work: impl Future<Output = ()>) -> Vec<String> {
-    // With a single subscriber, tracing lets another test's thread decide that a call site is off.
-    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
-    let mut file = tempfile::tempfile().unwrap();
-    let log = tracing_subscriber::fmt().with_env_filter("podspan=info").with_writer(file.try_clone().unwrap());
-    let _guard = tracing::subscriber::set_default(log.with_ansi(false).finish());
-    work.await;
-    let mut text = String::new();
-    file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
-    text.lines().map(str::to_owned).collect()
-}
-
-async fn until(holds: impl Fn() -> bool) {
-    let poll = async {
-        while !holds() {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    };
-    tokio::time::timeout(PATIENCE, poll).await.unwrap();
-}
 
 #[tokio::test]
 async fn a_trace_goes_out_unprompted_with_headers_and_gzip() {
@@ -98,7 +67,7 @@ async fn mutual_tls_needs_trust_on_both_sides() {
 #[tokio::test]
 async fn an_outage_loses_nothing_and_is_logged_once() {
     for protocol in PROTOCOLS {
-        let collector = Collector::start(&[Answer::Unavailable; 3], None).await;
+        let collector = Collector::start(&[UNAVAILABLE; 3], None).await;
         let mut exporter = collector.exporter(protocol, "", &[]);
         exporter.finished(&shop(1));
         let log = logged(async { assert!(exporter.shutdown(PATIENCE).await) }).await;
@@ -122,7 +91,8 @@ async fn a_request_with_no_answer_is_sent_again() {
 #[tokio::test]
 async fn throttling_is_obeyed_even_when_stopping() {
     for protocol in PROTOCOLS {
-        let collector = Collector::start(&[Answer::Throttle { seconds: 1 }], None).await;
+        let collector =
+            Collector::start(&[Answer::Throttle(Code::Unavailable, 503, Duration::from_secs(1))], None).await;
         let mut exporter = collector.exporter(protocol, "", &[]);
         exporter.finished(&shop(1));
         assert!(exporter.shutdown(PATIENCE).await);
@@ -134,7 +104,7 @@ async fn throttling_is_obeyed_even_when_stopping() {
 #[tokio::test]
 async fn what_is_refused_or_rejected_is_counted_and_not_retried() {
     for protocol in PROTOCOLS {
-        let collector = Collector::start(&[Answer::Invalid, Answer::Reject { spans: 2 }], None).await;
+        let collector = Collector::start(&[INVALID, Answer::Partial(2, "too old".into())], None).await;
         let mut exporter = collector.exporter(protocol, "", &[("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1")]);
         let metrics = exporter.metrics();
         (1..=3).for_each(|number| drop(exporter.finished(&shop(number))));
@@ -163,7 +133,7 @@ async fn a_full_queue_drops_whole_new_traces_and_no_exemplar_names_them() {
 
 #[tokio::test]
 async fn waiting_for_room_loses_nothing() {
-    let collector = Collector::start(&[Answer::Unavailable], None).await;
+    let collector = Collector::start(&[UNAVAILABLE], None).await;
     let mut exporter = collector.exporter("http/protobuf", "", &[("OTEL_BSP_MAX_QUEUE_SIZE", "20")]);
     for number in 1..=30 {
         exporter.room().await;
@@ -194,13 +164,13 @@ async fn a_web_page_is_not_taken_for_a_receiver() {
 
 #[tokio::test]
 async fn a_parcel_departs_only_by_the_collectors_verdict_and_can_be_sent_by_the_next_process() {
-    let collector = Collector::start(&[Answer::Reject { spans: 1 }, Answer::Invalid, Answer::Silence], None).await;
+    let collector = Collector::start(&[Answer::Partial(1, "too old".into()), INVALID, Answer::Silence], None).await;
     let mut exporter = collector.exporter("grpc", "", &[("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1")]);
     assert!(exporter.export(&Output::Progress(shop(1).into())).is_none());
     let parcels = [1, 2, 3].map(|number| exporter.export(&Output::Finished(shop(number).into())).unwrap());
     assert_eq!(parcels.each_ref().map(|parcel| (parcel.number, parcel.spans)), [(0, SPANS), (1, SPANS), (2, SPANS)]);
     let departed = exporter.departed();
-    until(|| collector.log.lock().unwrap().attempts.len() == 3).await;
+    until(|| collector.attempts().len() == 3).await;
     assert!(!exporter.shutdown(Duration::ZERO).await);
     assert_eq!(*departed.borrow(), 2);
 

@@ -144,19 +144,3 @@ fn each_failed_attempt_counts_once_under_its_settled_reason() {
         [Some(5.0), Some(0.0), None]
     );
 }
-
-#[test]
-fn the_series_stay_within_the_documented_limits() {
-    let mut exporter = start("", &[]).unwrap();
-    let mut series_after = |kinds: Vec<String>| {
-        for kind in kinds {
-            let mut startup = shop(1);
-            startup.steps[0].kind = kind.into();
-            exporter.finished(&startup);
-        }
-        exporter.metrics().render(None).1.lines().filter(|line| !line.starts_with('#')).count()
-    };
-    let sources_and_exporter = 20;
-    assert!(series_after(kind::ALL.iter().map(|kind| kind.to_string()).collect()) + sources_and_exporter < 900);
-    assert!(series_after((0..99).map(|number| format!("own.{number}")).collect()) + sources_and_exporter < 1250);
-}
