@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
+use rustix::fs::{Mode, OFlags};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use sha2::{Digest, Sha256};
@@ -93,7 +94,8 @@ pub fn network(path: &Path) -> io::Result<Option<(String, What)>> {
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    let file = File::open(path)?;
+    // Opening a pipe would otherwise wait for a writer.
+    let file = File::from(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
     if file.metadata()?.len() > SIZE_LIMIT {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is over 4 MiB"));
     }

@@ -8,16 +8,18 @@ mod place;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod watches;
 
 use std::convert::Infallible;
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use inotify::Inotify;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -29,15 +31,20 @@ use self::place::{CSI_DRIVERS, Place};
 use self::tree::Tree;
 use super::options::Roots;
 use super::supervisor::{Failure, Observer, Outlet};
+use crate::clock;
 use crate::lifecycle::fact::What;
-use crate::lifecycle::time::Time;
+use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
 
 const USUAL_KUBELET_ROOTS: [&str; 3] =
     ["/var/lib/kubelet", "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"];
 const MOUNT_TABLE: &str = "/proc/self/mountinfo";
-/// The most events handled before their facts are sent.
-const BATCH: usize = 64;
+/// While a pod is starting it looks at least this often, since only a missed look reveals that the agent stood still.
+const HEARTBEAT: Duration = Duration::from_millis(100);
+/// A look this long after the last is late: what it finds may have happened at any time since.
+const LATE: Micros = Micros::millis(200);
+/// How often directories that have no watch are listed while no pod is starting.
+const IDLE_POLL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, PartialEq)]
 struct Finding {
@@ -66,7 +73,7 @@ pub fn networks(root: &Path, sandbox: &str) -> impl Iterator<Item = (String, Str
     let files = files.filter(move |file| file.file_name().to_string_lossy().contains(sandbox));
     files.filter_map(|file| match documents::network(&file.path()).ok()?? {
         (_, What::NetworkReady { interface, network, .. }) if interface != "lo" => {
-            Some((interface, network, dating::born(&file.path())))
+            Some((interface, network, dating::born(&file.path())?))
         }
         _ => None,
     })
@@ -95,28 +102,24 @@ impl Observer for Files {
         let no_inotify = |error| Failure::new("cannot use inotify: raise fs.inotify.max_user_instances", error);
         let no_table = |error| Failure::new(format!("cannot read {MOUNT_TABLE}: mount /proc"), error);
         let kubelet_root = self.kubelet_root()?;
-        let events = Inotify::init().and_then(|inotify| inotify.into_event_stream([0; 4096])).map_err(no_inotify)?;
-        #[expect(deprecated, reason = "its successor is unsafe, and the hazard is absent: a File owns its descriptor")]
-        let table = File::open(MOUNT_TABLE).and_then(|file| AsyncFd::with_interest(file, Interest::PRIORITY));
-        let table = table.map_err(no_table)?;
+        let mut inotify = Inotify::init().and_then(|it| pollable(it, Interest::READABLE)).map_err(no_inotify)?;
+        let table = File::open(MOUNT_TABLE).and_then(|it| pollable(it, Interest::PRIORITY)).map_err(no_table)?;
+        let mut tree = Tree::new(inotify.get_ref(), places(&kubelet_root, &self.roots));
         let mut ownership = Ownership::new(kubelet_root.join("pods"));
         let mut stats = FuturesUnordered::new();
-        let roots = vec![
-            (kubelet_root.join("pods"), Place::Pods),
-            (kubelet_root.join(CSI_DRIVERS), Place::CsiDrivers),
-            (kubelet_root, Place::Kubelet),
-            (self.roots.netns_root.clone(), Place::Namespaces),
-            (self.roots.cni_results_root.clone(), Place::CniResults),
-            (self.roots.pod_log_root.clone(), Place::Logs),
-        ];
-        let mut tree = Tree::new(events.watches(), roots);
-        let mut events = events.ready_chunks(BATCH);
         let mut awaited = Awaited::default();
-        let mut table_changed = false;
+        let (mut last_look, mut table_changed, mut was_polling) = (None, false, false);
         outlet.up().await;
         loop {
-            let (mut findings, failures) = tree.take();
+            let now = clock::now();
+            let late = last_look.replace(now).is_none_or(|last| now.distance(last) > LATE);
+            let (mut findings, failures) = tree.catch_up(inotify.get_mut(), late).map_err(no_inotify)?;
             failures.iter().for_each(|failure| outlet.report(failure));
+            // Asked here too, lest a run of events keep the table from its turn.
+            if let Some(changed) = table.ready(Interest::PRIORITY).now_or_never() {
+                changed.map_err(no_table)?.clear_ready();
+                table_changed = true;
+            }
             let table_now = || File::open(MOUNT_TABLE).map(io::BufReader::new);
             awaited.settle(&mut findings, std::mem::take(&mut table_changed), table_now).map_err(no_table)?;
             for finding in findings {
@@ -124,24 +127,53 @@ impl Observer for Files {
                 stats.extend(roots.into_iter().map(|root| root.read(self.stat_slots.clone())));
                 outlet.send(finding.at, &finding.pod, finding.what).await;
             }
+
+            let polling = tree.lacks_watches();
+            if std::mem::replace(&mut was_polling, polling) != polling {
+                announce_polling(outlet, polling).await;
+            }
+            let busy = awaited.needs_table() || !self.wants.borrow_and_update().starting.is_empty();
             tokio::select! {
-                // After a stall, directories come first: they have times, and set a limit to a mount's.
                 biased;
-                batch = events.next() => {
-                    for event in batch.ok_or_else(|| no_inotify(io::ErrorKind::UnexpectedEof.into()))? {
-                        tree.handle(&event.map_err(no_inotify)?);
-                    }
-                }
                 Some(stat) = stats.next() => {
                     if let Some(Finding { at, pod, what }) = stat {
                         outlet.send(at, &pod, what).await;
                     }
                 }
-                changed = table.ready(Interest::PRIORITY), if !awaited.is_empty() => {
+                // While it polls, each look is costly, and events can wait for the next.
+                events = inotify.readable(), if !polling => events.map_err(no_inotify)?.clear_ready(),
+                changed = table.ready(Interest::PRIORITY), if awaited.needs_table() => {
                     changed.map_err(no_table)?.clear_ready();
                     table_changed = true;
                 }
+                Ok(()) = self.wants.changed(), if !busy => {}
+                () = tokio::time::sleep(if busy { HEARTBEAT } else { IDLE_POLL }), if busy || polling => {}
             }
         }
     }
+}
+
+fn places(kubelet_root: &Path, roots: &Roots) -> Vec<(PathBuf, Place)> {
+    vec![
+        (kubelet_root.join("pods"), Place::Pods),
+        (kubelet_root.join(CSI_DRIVERS), Place::CsiDrivers),
+        (kubelet_root.to_owned(), Place::Kubelet),
+        (roots.netns_root.clone(), Place::Namespaces),
+        (roots.cni_results_root.clone(), Place::CniResults),
+        (roots.pod_log_root.clone(), Place::Logs),
+    ]
+}
+
+#[expect(deprecated, reason = "its successor is unsafe, and the hazard is absent: both files own their descriptors")]
+fn pollable<T: AsRawFd>(file: T, interest: Interest) -> io::Result<AsyncFd<T>> {
+    AsyncFd::with_interest(file, interest)
+}
+
+/// Polling misses what comes and goes between two looks, so the source counts as down, though it goes on.
+async fn announce_polling(outlet: &Outlet, polling: bool) {
+    if polling {
+        let advice = "out of inotify watches, so directories are polled: raise fs.inotify.max_user_watches";
+        outlet.report(&Failure::new(advice, io::Error::from(rustix::io::Errno::NOSPC)));
+    }
+    outlet.send(clock::now(), "", What::SourceUp(!polling)).await;
 }

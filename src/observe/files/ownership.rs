@@ -2,20 +2,23 @@
 //! root's ctime tells, until a container runs.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Finding;
 use super::place::volume;
 use crate::clock;
 use crate::lifecycle::fact::{VolumeStage, What};
-use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::time::Time;
 
-/// A stat on a hung filesystem never returns, and keeps its thread and its slot.
+/// This node made the change, so its cache knows. Asking a server that hangs would keep the volume busy, and with
+/// FUSE keep even a killed agent from ending.
+const FROM_CACHE: AtFlags = AtFlags::STATX_DONT_SYNC.union(AtFlags::NO_AUTOMOUNT).union(AtFlags::SYMLINK_NOFOLLOW);
+/// A filesystem may ask its server all the same. If that hangs, the stat keeps its thread and its slot.
 pub const STAT_LIMIT: usize = 2;
 /// Any later than this, and a container may have changed the root.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -71,12 +74,14 @@ impl Root {
         let stat = async {
             let slot = slots.acquire_owned().await.ok()?;
             let (sender, answer) = oneshot::channel();
-            let work = move || drop((sender.send(path.symlink_metadata()), slot));
+            let work = move || drop((sender.send(statx(CWD, &path, FROM_CACHE, StatxFlags::CTIME)), slot));
             std::thread::Builder::new().name("stat".into()).spawn(work).ok()?;
             answer.await.ok()?.ok()
         };
         let root = tokio::time::timeout(PATIENCE, stat).await.ok()??;
-        let at = Time::from_unix_nanos(root.ctime_nsec()) + Micros::seconds(root.ctime());
+        let changed =
+            StatxFlags::from_bits_retain(root.stx_mask).contains(StatxFlags::CTIME).then_some(root.stx_ctime)?;
+        let at = Time::from(jiff::Timestamp::new(changed.tv_sec, changed.tv_nsec.try_into().ok()?).ok()?);
         Some(Finding { at: at.min(clock::now()), pod, what: volume(&directory, VolumeStage::RootChanged) })
     }
 }

@@ -2,14 +2,16 @@
 
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
-use super::dating::{born, changed};
+use super::dating::{birth, born, changed};
 use super::{Finding, documents};
 use crate::lifecycle::fact::{VolumeStage, What};
 use crate::lifecycle::time::{Micros, Time};
 use crate::observe::volume_path::{is_built_in, plugin_name};
 
 pub const CSI_DRIVERS: &str = "plugins/kubernetes.io/csi";
+pub const CHECKPOINT: &str = "dra_manager_state";
 
 /// A watched directory. None is a volume or lies inside one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,22 +86,32 @@ impl Place {
         })
     }
 
+    /// What tells an entry from a later one of its name. Most have nothing, as a volume may be mounted on them.
+    pub fn identity(&self, directory: &Path, name: &str) -> Option<SystemTime> {
+        let file = || directory.join(name).symlink_metadata().ok();
+        match (self, name) {
+            (Self::Kubelet, CHECKPOINT) => file()?.modified().ok(),
+            _ => self.child(name).and_then(|_| birth(&file()?)),
+        }
+    }
+
     pub fn appeared(&self, directory: &Path, name: &str, pod: &str) -> io::Result<Vec<Finding>> {
         let path = &directory.join(name);
+        let made = || born(path).unwrap_or_else(|| changed(directory));
         let found = |at, what| Finding { at, pod: pod.to_owned(), what };
         let begun = |plugin: &str| volume(name, VolumeStage::Begun { plugin: plugin.to_owned() });
         let what = match (self, name) {
-            (Self::Kubelet, "dra_manager_state") => What::Claims(documents::claims(path)?),
+            (Self::Kubelet, CHECKPOINT) => What::Claims(documents::claims(path)?),
             (Self::Pods, _) => What::PodDirectory,
             (Self::VolumesOf(plugin), _) if plugin == "csi" || is_built_in(plugin) => begun(plugin),
             // Remote storage is mounted on this very entry, where even a stat can hang.
             (Self::VolumesOf(plugin), _) => return Ok(vec![found(changed(directory), begun(plugin))]),
             (Self::CsiVolume(name), "vol_data.json") => {
-                let (at, stages) = (born(path), documents::csi_volume(path)?);
+                let (at, stages) = (made(), documents::csi_volume(path)?);
                 return Ok(stages.into_iter().map(|stage| found(at, volume(name, stage))).collect());
             }
             (Self::DevicesOf(plugin), _) => {
-                let linked = born(path);
+                let linked = made();
                 let began = mapping_began(directory, name).map_or(linked, |began| began.min(linked));
                 return Ok(vec![found(began, begun(plugin)), found(linked, volume(name, VolumeStage::Mounted))]);
             }
@@ -110,11 +122,11 @@ impl Place {
             (Self::Namespaces, _) => What::NamespaceMade { netns: name.to_owned() },
             (Self::CniResults, _) => {
                 let network = documents::network(path)?;
-                return Ok(network.map(|(pod, what)| Finding { at: born(path), pod, what }).into_iter().collect());
+                return Ok(network.map(|(pod, what)| Finding { at: made(), pod, what }).into_iter().collect());
             }
             _ => return Ok(Vec::new()),
         };
-        Ok(vec![found(born(path), what)])
+        Ok(vec![found(made(), what)])
     }
 
     pub fn vanished(&self, directory: &Path, name: &str, pod: &str) -> Option<Finding> {
@@ -123,7 +135,10 @@ impl Place {
             Self::Namespaces => What::NamespaceRemoved { netns: name.to_owned() },
             _ => return None,
         };
-        Some(Finding { at: changed(directory), pod: pod.to_owned(), what })
+        // A namesake that has taken its place is a better limit, and leaves the two in their order.
+        let namesake = self.child(name).and_then(|_| born(&directory.join(name)));
+        let at = namesake.map_or_else(|| changed(directory), |made| made - Micros(1));
+        Some(Finding { at, pod: pod.to_owned(), what })
     }
 }
 
@@ -131,8 +146,8 @@ impl Place {
 /// `devices` names the pod. A directory much older than the pod's was made for another pod.
 fn mapping_began(devices: &Path, name: &str) -> Option<Time> {
     let (pod, kubelet) = (devices.ancestors().nth(2)?, devices.ancestors().nth(4)?);
-    let made = born(&kubelet.join(CSI_DRIVERS).join("volumeDevices").join(name));
-    (made >= born(pod) - Micros::seconds(1)).then_some(made)
+    let made = born(&kubelet.join(CSI_DRIVERS).join("volumeDevices").join(name))?;
+    (made >= born(pod)? - Micros::seconds(1)).then_some(made)
 }
 
 pub fn volume(directory: &str, stage: VolumeStage) -> What {

@@ -1,199 +1,257 @@
-//! Keeps an inotify watch on every [`Place`], and reports each entry that comes or goes once.
+//! Follows every [`Place`], and reports each entry that comes or goes once.
+//!
+//! An event names an entry but not which incarnation of it, so only fresh events are taken at their word.
+//! Stale ones, lost ones and the lack of a watch all lead to a scan, which compares a directory with what is known.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
+use std::ops::Bound::{Included, Unbounded};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use inotify::{EventMask, EventOwned, WatchDescriptor, WatchMask, Watches};
+use inotify::{EventMask, Inotify, WatchDescriptor};
 
 use super::Finding;
-use super::place::Place;
+use super::dating::{TICK, born};
+use super::place::{CHECKPOINT, Place};
+use super::watches::Watches;
+use crate::lifecycle::fact::What;
 use crate::observe::supervisor::Failure;
 
-/// `MASK_ADD`, because a directory may be both a place and the nearest parent of a missing root.
-const ENTRIES: WatchMask = WatchMask::CREATE
-    .union(WatchMask::DELETE)
-    .union(WatchMask::MOVE)
-    .union(WatchMask::ONLYDIR)
-    .union(WatchMask::MASK_ADD);
+/// The most reads of the queue in one go: more than it holds by default.
+const READ_LIMIT: usize = 1024;
 
 pub struct Tree {
     watches: Watches,
-    directories: HashMap<WatchDescriptor, Directory>,
     roots: Vec<(PathBuf, Place)>,
-    /// Watches on the nearest parents of the roots that do not exist yet.
-    lookouts: Vec<WatchDescriptor>,
+    directories: BTreeMap<PathBuf, Directory>,
+    to_scan: BTreeSet<PathBuf>,
+    roots_may_have_changed: bool,
     findings: Vec<Finding>,
     failures: Vec<Failure>,
 }
 
 struct Directory {
-    path: PathBuf,
     place: Place,
     pod: String,
-    /// The entries dealt with. One made just after the watch is both scanned and announced.
-    entries: BTreeSet<String>,
+    /// Unset while watches have run out.
+    watch: Option<WatchDescriptor>,
+    /// The entries dealt with. Each has its [`Place::identity`].
+    entries: BTreeMap<String, Option<SystemTime>>,
 }
 
 impl Tree {
-    pub fn new(watches: Watches, roots: Vec<(PathBuf, Place)>) -> Self {
-        let (lookouts, findings, failures) = Default::default();
-        let mut tree = Self { watches, directories: HashMap::new(), roots, lookouts, findings, failures };
-        tree.find_roots();
-        tree
+    pub fn new(inotify: &Inotify, roots: Vec<(PathBuf, Place)>) -> Self {
+        Self {
+            watches: Watches::new(inotify.watches()),
+            roots,
+            directories: BTreeMap::new(),
+            to_scan: BTreeSet::new(),
+            roots_may_have_changed: true,
+            findings: Vec::new(),
+            failures: Vec::new(),
+        }
     }
 
-    /// What has been found, and what has gone wrong, since the last call.
-    pub fn take(&mut self) -> (Vec<Finding>, Vec<Failure>) {
-        (std::mem::take(&mut self.findings), std::mem::take(&mut self.failures))
+    /// Watches have run out, so some changes show only when [`Self::catch_up`] is called unasked.
+    pub fn lacks_watches(&self) -> bool {
+        self.watches.lacks_lookout() || self.directories.values().any(|directory| directory.watch.is_none())
     }
 
-    pub fn handle(&mut self, event: &EventOwned) {
-        let (watch, mask) = (&event.wd, event.mask);
-        if mask.contains(EventMask::Q_OVERFLOW) {
-            return self.rescan();
+    /// What has happened, and what has gone wrong, since the last call; `late` if that was not just now.
+    pub fn catch_up(&mut self, inotify: &mut Inotify, late: bool) -> io::Result<(Vec<Finding>, Vec<Failure>)> {
+        self.read_events(inotify, late)?;
+        let unwatched = self.directories.iter().filter(|(_, directory)| directory.watch.is_none());
+        self.to_scan.extend(unwatched.map(|(path, _)| path.clone()));
+        while let Some(path) = self.to_scan.pop_first() {
+            self.scan(&path);
         }
-        if mask.contains(EventMask::IGNORED) {
-            // The kernel has dropped the watch with its directory.
-            let was_root = self.directories.remove(watch).is_some_and(|directory| directory.pod.is_empty());
-            if was_root || self.lookouts.contains(watch) {
-                self.find_roots();
-            }
-            return;
-        }
-        if mask.contains(EventMask::ISDIR) && self.lookouts.contains(watch) {
+        if std::mem::take(&mut self.roots_may_have_changed) || self.watches.lacks_lookout() {
             self.find_roots();
         }
-        let name = event.name.as_deref().and_then(|name| name.to_str());
-        let (Some(name), Some(directory)) = (name, self.directories.get_mut(watch)) else { return };
-        if mask.intersects(EventMask::DELETE | EventMask::MOVED_FROM) {
-            self.vanished(watch, name);
-        } else if !directory.place.holds_documents() {
-            self.appeared(watch, name);
-        } else if !mask.contains(EventMask::CREATE) {
-            if directory.place == Place::Kubelet {
-                // Every replacement of the checkpoint is news.
-                directory.entries.remove(name);
+        let requests: Vec<_> = self.findings.extract_if(.., |it| it.what == What::SandboxRequested).collect();
+        requests.iter().for_each(|request| self.retire(request));
+        // A request comes last, since it ends all that went before it.
+        self.findings.extend(requests);
+        Ok((std::mem::take(&mut self.findings), std::mem::take(&mut self.failures)))
+    }
+
+    fn read_events(&mut self, inotify: &mut Inotify, late: bool) -> io::Result<()> {
+        let mut buffer = [0; 4096];
+        for _ in 0..READ_LIMIT {
+            match inotify.read_events(&mut buffer) {
+                Ok(events) => {
+                    events.for_each(|it| self.handle(&it.wd, it.mask, it.name.and_then(|it| it.to_str()), late))
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+                Err(error) => return Err(error),
             }
-            self.appeared(watch, name);
+        }
+        self.lost_events();
+        Ok(())
+    }
+
+    fn handle(&mut self, watch: &WatchDescriptor, mask: EventMask, name: Option<&str>, late: bool) {
+        if mask.contains(EventMask::Q_OVERFLOW) {
+            return self.lost_events();
+        }
+        let about_itself = mask.intersects(EventMask::IGNORED | EventMask::MOVE_SELF);
+        self.roots_may_have_changed |=
+            (about_itself || mask.contains(EventMask::ISDIR)) && self.watches.is_lookout(watch);
+        let Some(path) = self.watches.path(watch).cloned() else { return };
+        let Some(Directory { place, .. }) = self.directories.get(&path) else { return };
+        let gone = mask.intersects(EventMask::DELETE | EventMask::MOVED_FROM);
+        let unwritten = place.holds_documents() && mask.contains(EventMask::CREATE);
+        match name {
+            _ if about_itself => _ = self.to_scan.insert(path),
+            Some(_) if late => _ = self.to_scan.insert(path),
+            Some(name) if gone => self.vanished(&path, name),
+            Some(name) if !unwritten => {
+                if *place == Place::Kubelet && name == CHECKPOINT {
+                    // Every replacement of the checkpoint is news, even within one tick of the clock.
+                    self.directories.entry(path.clone()).and_modify(|it| it.entries.clear());
+                }
+                self.appeared(&path, name);
+            }
+            _ => {}
         }
     }
 
-    /// Makes up for lost events.
-    pub fn rescan(&mut self) {
-        for watch in self.directories.keys().cloned().collect::<Vec<_>>() {
-            self.scan(&watch);
-        }
-        self.find_roots();
+    fn lost_events(&mut self) {
+        tracing::debug!("inotify events were lost, so every directory is listed again");
+        self.to_scan.extend(self.directories.keys().cloned());
+        self.roots_may_have_changed = true;
     }
 
-    /// Descends to each missing root with a watch on every parent, so that nothing made meanwhile is missed.
     fn find_roots(&mut self) {
-        let mut spare = std::mem::take(&mut self.lookouts);
-        for (root, place) in self.roots.clone() {
-            if self.directories.values().any(|directory| directory.place == place) {
-                continue;
-            }
-            let parents: Vec<_> = root.ancestors().skip(1).collect();
-            let mut passed: Vec<_> = parents.iter().rev().flat_map(|it| self.watches.add(it, ENTRIES)).collect();
-            if !self.watch(root, place, "") {
-                self.lookouts.extend(passed.pop());
-            }
-            spare.extend(passed);
+        let mut missing = self.roots.clone();
+        // The second round gives up the lookouts for what the first has found.
+        for _ in 0..2 {
+            missing.retain(|(root, _)| !self.directories.contains_key(root));
+            self.watches.look_out_for(&missing.iter().map(|(root, _)| root.as_path()).collect::<Vec<_>>());
+            missing.iter().for_each(|(root, place)| self.follow(root, place.clone(), ""));
         }
-        for watch in spare {
-            if !self.lookouts.contains(&watch) && !self.directories.contains_key(&watch) {
-                let _ = self.watches.remove(watch);
-            }
-        }
+        self.roots_may_have_changed = false;
     }
 
-    fn watch(&mut self, path: PathBuf, place: Place, pod: &str) -> bool {
-        let mask = if place.holds_documents() { ENTRIES | WatchMask::CLOSE_WRITE } else { ENTRIES };
-        match self.watches.add(&path, mask) {
-            Ok(watch) => {
-                let directory = Directory { path, place, pod: pod.to_owned(), entries: BTreeSet::new() };
-                self.directories.entry(watch.clone()).or_insert(directory);
-                self.scan(&watch);
-                true
-            }
+    fn follow(&mut self, path: &Path, place: Place, pod: &str) {
+        let directory = Directory { place, pod: pod.to_owned(), watch: None, entries: BTreeMap::new() };
+        self.directories.entry(path.to_owned()).or_insert(directory);
+        self.scan(path);
+    }
+
+    /// Renews the watch and then lists, so that an entry made meanwhile is listed, announced or both.
+    fn list(&mut self, path: &Path) -> io::Result<BTreeSet<String>> {
+        let directory = self.directories.get_mut(path).ok_or(ErrorKind::NotFound)?;
+        let watch = self.watches.add(path, directory.place.holds_documents())?;
+        if let Some(old) =
+            std::mem::replace(&mut directory.watch, watch.clone()).filter(|old| Some(old) != watch.as_ref())
+        {
+            self.watches.remove(old);
+        }
+        Ok(path.read_dir()?.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+
+    fn scan(&mut self, path: &Path) {
+        let names = match self.list(path) {
+            Ok(names) => names,
             Err(error) => {
-                self.failed(&path, error);
-                false
+                self.failed(path, error);
+                return self.lose(path);
             }
-        }
-    }
-
-    fn scan(&mut self, watch: &WatchDescriptor) {
-        let Some(directory) = self.directories.get(watch) else { return };
-        let names: BTreeSet<_> = match directory.path.read_dir() {
-            Ok(entries) => entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect(),
-            Err(error) => return self.failed(&directory.path.clone(), error),
         };
-        for name in &directory.entries - &names {
-            self.vanished(watch, &name);
+        let Some(directory) = self.directories.get(path) else { return };
+        let stays = |name: &String, known| names.contains(name) && known == directory.place.identity(path, name);
+        let gone = directory.entries.iter().filter(|(name, known)| !stays(name, **known));
+        for name in gone.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.vanished(path, &name);
         }
         // In reverse, `volumes` comes before `plugins`: a volume's beginning before its end.
         for name in names.iter().rev() {
-            self.appeared(watch, name);
+            self.appeared(path, name);
         }
     }
 
-    fn appeared(&mut self, watch: &WatchDescriptor, name: &str) {
-        let Some(directory) = self.directories.get_mut(watch).filter(|it| !it.entries.contains(name)) else { return };
+    fn appeared(&mut self, path: &Path, name: &str) {
+        let Some(directory) = self.directories.get_mut(path).filter(|it| !it.entries.contains_key(name)) else {
+            return;
+        };
         let pod = directory.place.pod_in(name).unwrap_or(&directory.pod).to_owned();
-        let (path, child) = (directory.path.join(name), directory.place.child(name));
-        let findings = match directory.place.appeared(&directory.path, name, &pod) {
+        let (child, identity) = (directory.place.child(name), directory.place.identity(path, name));
+        let findings = match directory.place.appeared(path, name, &pod) {
             Ok(findings) => findings,
-            Err(error) => return self.failed(&path, error),
+            Err(error) => return self.failed(&path.join(name), error),
         };
         if findings.is_empty() && child.is_none() {
             return;
         }
-        directory.entries.insert(name.to_owned());
+        directory.entries.insert(name.to_owned(), identity);
         if directory.place.tells_once() {
-            self.directories.remove(watch);
-            let _ = self.watches.remove(watch.clone());
+            self.forget(path);
         }
         self.findings.extend(findings);
         if let Some(child) = child {
-            self.watch(path, child, &pod);
+            self.follow(&path.join(name), child, &pod);
         }
     }
 
-    fn vanished(&mut self, watch: &WatchDescriptor, name: &str) {
-        let Some(directory) = self.directories.get_mut(watch) else { return };
-        if !directory.entries.remove(name) {
-            return;
+    fn vanished(&mut self, path: &Path, name: &str) {
+        let Some(directory) = self.directories.get_mut(path) else { return };
+        if directory.entries.remove(name).is_some() {
+            self.findings.extend(directory.place.vanished(path, name, &directory.pod));
+            self.lose(&path.join(name));
         }
-        self.findings.extend(directory.place.vanished(&directory.path, name, &directory.pod));
-        // The kernel's notice that these watches have ended may be lost in an overflow.
-        if let Some(pod) = directory.place.pod_in(name) {
-            let gone = directory.path.join(name);
-            for (watch, _) in self.directories.extract_if(|_, below| below.pod == pod && below.path.starts_with(&gone))
-            {
-                let _ = self.watches.remove(watch);
-            }
+    }
+
+    /// The directory is gone, and with it whatever was not yet known to have gone.
+    fn lose(&mut self, top: &Path) {
+        for (path, Directory { place, pod, entries, .. }) in self.forget(top) {
+            self.findings.extend(entries.keys().filter_map(|name| place.vanished(&path, name, &pod)));
+            self.roots_may_have_changed |= pod.is_empty();
         }
+    }
+
+    /// Once the kubelet asks for its sandbox, a pod's own directory has nothing more to tell.
+    fn retire(&mut self, request: &Finding) {
+        let Some((pods, _)) = self.roots.iter().find(|(_, place)| *place == Place::Pods).cloned() else { return };
+        let top = pods.join(&request.pod);
+        // A log directory can outlive an earlier pod with the same UID.
+        if born(&top).is_some_and(|made| made - TICK <= request.at) {
+            self.appeared(&pods, &request.pod);
+            self.below(&top).iter().for_each(|path| self.scan(path));
+            self.forget(&top);
+        }
+    }
+
+    fn below(&self, top: &Path) -> Vec<PathBuf> {
+        let onwards = self.directories.range::<Path, _>((Included(top), Unbounded)).map(|(path, _)| path);
+        onwards.take_while(|path| path.starts_with(top)).cloned().collect()
+    }
+
+    fn forget(&mut self, top: &Path) -> Vec<(PathBuf, Directory)> {
+        let forgotten: Vec<_> = self.below(top).iter().filter_map(|path| self.directories.remove_entry(path)).collect();
+        forgotten.iter().filter_map(|(_, it)| it.watch.clone()).for_each(|watch| self.watches.remove(watch));
+        forgotten
     }
 
     fn failed(&mut self, path: &Path, error: io::Error) {
+        // Naming the root makes one warning serve for all the pods below it.
+        let mut roots = self.roots.iter().map(|(root, _)| root.as_path());
+        let root = roots.find(|root| path.starts_with(root)).unwrap_or(path).display();
         let advice = match error.kind() {
             // Gone already, or still being written.
             ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::IsADirectory | ErrorKind::UnexpectedEof => {
                 return;
             }
-            ErrorKind::StorageFull => "out of inotify watches: raise fs.inotify.max_user_watches".to_owned(),
-            kind => {
-                // Naming the root makes one warning serve for all the pods below it.
-                let mut roots = self.roots.iter().map(|(root, _)| root.as_path());
-                let root = roots.find(|root| path.starts_with(root)).unwrap_or(path).display();
-                match kind {
-                    ErrorKind::PermissionDenied => format!("no permission to read in {root}: run as root"),
-                    _ => format!("cannot make sense of a file in {root}: check that this is the right directory"),
-                }
-            }
+            ErrorKind::PermissionDenied => format!("no permission to read in {root}: run as root"),
+            _ => format!("cannot make sense of a file in {root}: check that this is the right directory"),
         };
         self.failures.push(Failure::Broken { advice, cause: format!("{}: {error}", path.display()) });
+    }
+
+    /// The watches, directories and entries that it remembers.
+    #[cfg(test)]
+    pub fn held(&self) -> [usize; 3] {
+        [self.watches.held(), self.directories.len(), self.directories.values().map(|it| it.entries.len()).sum()]
     }
 }

@@ -1,3 +1,5 @@
+mod faults;
+
 use std::fs;
 
 use serde_json::json;
@@ -5,7 +7,6 @@ use tempfile::TempDir;
 
 use super::place::volume;
 use super::*;
-use crate::clock;
 use crate::lifecycle::fact::{Claim, VolumeStage};
 
 /// A node's directories under a temporary one, where at first there are only the kubelet's.
@@ -13,23 +14,24 @@ struct Node {
     root: TempDir,
     inotify: Inotify,
     tree: Tree,
+    late: bool,
 }
 
 impl Node {
     fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir_all(root.path().join("kubelet/pods")).unwrap();
-        let roots = [
-            ("kubelet/pods", Place::Pods),
-            ("kubelet/plugins/kubernetes.io/csi", Place::CsiDrivers),
-            ("kubelet", Place::Kubelet),
-            ("run/netns", Place::Namespaces),
-            ("cni/results", Place::CniResults),
-            ("log/pods", Place::Logs),
-        ];
-        let inotify = Inotify::init().unwrap();
-        let tree = Tree::new(inotify.watches(), roots.map(|(path, place)| (root.path().join(path), place)).into());
-        Self { root, inotify, tree }
+        let roots = Roots {
+            kubelet_root: None,
+            pod_log_root: root.path().join("log/pods"),
+            cni_results_root: root.path().join("cni/results"),
+            netns_root: root.path().join("run/netns"),
+        };
+        let (kubelet, inotify) = (root.path().join("kubelet"), Inotify::init().unwrap());
+        let tree = Tree::new(&inotify, places(&kubelet, &roots));
+        let mut node = Self { root, inotify, tree, late: false };
+        node.catch_up();
+        node
     }
 
     fn path(&self, path: &str) -> PathBuf {
@@ -46,10 +48,30 @@ impl Node {
     }
 
     fn catch_up(&mut self) -> (Vec<Finding>, Vec<Failure>) {
-        while let Ok(events) = self.inotify.read_events(&mut [0; 4096]) {
-            events.for_each(|event| self.tree.handle(&event.to_owned()));
+        self.tree.catch_up(&mut self.inotify, self.late).unwrap()
+    }
+
+    fn checkpoint(&self, pods: &[&str]) {
+        let pods: serde_json::Map<_, _> = pods.iter().map(|pod| (pod.to_string(), json!({}))).collect();
+        let data = json!({"ClaimInfoStateList": [{"ClaimName": "gpu", "PodUIDs": pods, "DriverState": {"d": {}}}]});
+        self.write("kubelet/.123", json!({"Data": data.to_string(), "Checksum": 1}));
+        fs::rename(self.path("kubelet/.123"), self.path("kubelet/dra_manager_state")).unwrap();
+    }
+
+    /// Fills the kernel's queue, so that whatever happens next is lost.
+    fn overflow(&mut self) {
+        let limit = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+        let (here, there) = (self.path("kubelet/here"), self.path("kubelet/there"));
+        fs::write(&here, "").unwrap();
+        for _ in 0..limit.trim().parse::<u32>().unwrap().div_ceil(4) {
+            fs::rename(&here, &there).and_then(|()| fs::rename(&there, &here)).unwrap();
         }
-        self.tree.take()
+        self.late = true;
+    }
+
+    fn kernel_watches(&self) -> usize {
+        let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", self.inotify.as_raw_fd())).unwrap();
+        info.lines().filter(|line| line.starts_with("inotify wd:")).count()
     }
 
     /// What has happened since the last call, all of it to this pod.
@@ -62,6 +84,16 @@ impl Node {
 
 fn begun(directory: &str, plugin: &str) -> What {
     volume(directory, VolumeStage::Begun { plugin: plugin.into() })
+}
+
+fn claims(pods: &[&str]) -> What {
+    let pods = pods.iter().map(|pod| pod.to_string()).collect();
+    What::Claims(vec![Claim { name: "gpu".into(), pods, drivers: vec!["d".into()] }])
+}
+
+/// Long enough for the kernel's coarse clock to move on.
+fn pause() {
+    std::thread::sleep(Duration::from_millis(20));
 }
 
 #[test]
@@ -105,7 +137,7 @@ fn a_block_volume_began_with_its_own_directory() {
     node.make("kubelet/pods/u/volumeDevices/kubernetes.io~csi");
     node.make("kubelet/plugins/kubernetes.io/csi/volumeDevices/pv");
     assert_eq!(node.news("u"), [What::PodDirectory]);
-    std::thread::sleep(Duration::from_millis(20));
+    pause();
     std::os::unix::fs::symlink("absent", node.path("kubelet/pods/u/volumeDevices/kubernetes.io~csi/pv")).unwrap();
     let findings = node.catch_up().0;
     assert!(findings[0].what == begun("pv", "csi") && findings[0].at < findings[1].at, "{findings:?}");
@@ -150,7 +182,7 @@ fn the_first_pod_is_seen_in_roots_that_did_not_exist_and_again_after_their_remov
     let mut node = Node::new();
     for _ in 0..2 {
         node.make("log/pods/default_shop_u/app");
-        assert_eq!(node.news("u"), [What::SandboxRequested, What::ContainerRequested { name: "app".into() }]);
+        assert_eq!(node.news("u"), [What::ContainerRequested { name: "app".into() }, What::SandboxRequested]);
         fs::remove_dir_all(node.path("log")).unwrap();
         assert_eq!(node.news("u"), []);
     }
@@ -178,34 +210,19 @@ fn old_and_new_cni_results_name_the_namespace() {
 #[test]
 fn every_replacement_of_the_dra_checkpoint_counts() {
     let mut node = Node::new();
-    let data = json!({"ClaimInfoStateList": [{"ClaimName": "gpu", "PodUIDs": {"u": {}}, "DriverState": {"d": {}}}]});
     for _ in 0..2 {
-        node.write("kubelet/.123", json!({"Data": data.to_string(), "Checksum": 1}));
-        fs::rename(node.path("kubelet/.123"), node.path("kubelet/dra_manager_state")).unwrap();
-        let claim = Claim { name: "gpu".into(), pods: vec!["u".into()], drivers: vec!["d".into()] };
-        assert_eq!(node.news(""), [What::Claims(vec![claim])]);
+        node.checkpoint(&["u"]);
+        assert_eq!(node.news(""), [claims(&["u"])]);
     }
     node.write("kubelet/dra_manager_state", "not JSON");
     assert!(matches!(&node.catch_up().1[..], [Failure::Broken { cause, .. }] if cause.contains("dra_manager_state")));
 }
 
 #[test]
-fn a_rescan_makes_up_for_lost_events() {
-    let mut node = Node::new();
-    node.make("kubelet/pods/u/volumes/kubernetes.io~nfs/old");
-    node.news("u");
-    fs::remove_dir(node.path("kubelet/pods/u/volumes/kubernetes.io~nfs/old")).unwrap();
-    node.make("kubelet/pods/u/volumes/kubernetes.io~nfs/new");
-    while node.inotify.read_events(&mut [0; 4096]).is_ok() {}
-    node.tree.rescan();
-    assert_eq!(node.news("u"), [volume("old", VolumeStage::Removed), begun("new", "nfs")]);
-}
-
-#[test]
 fn a_late_look_gives_the_time_of_birth() {
     let mut node = Node::new();
     node.make("kubelet/pods/u");
-    std::thread::sleep(Duration::from_millis(20));
+    pause();
     let looked = clock::now();
     assert!(node.catch_up().0[0].at < looked);
 }
