@@ -13,6 +13,10 @@ mod convert;
 #[cfg(all(feature = "run", target_os = "linux"))]
 mod drive;
 mod export;
+#[cfg(fuzzing)]
+pub mod fuzz;
+#[cfg(test)]
+mod fuzz;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod observe;
@@ -22,4 +26,6 @@ mod serve;
 #[cfg(target_os = "linux")]
 mod wire;
 
+// Without it the fuzzer's build leaves out all that no target reaches, which is most of the work.
+#[cfg(not(fuzzing))]
 pub use cli::main;

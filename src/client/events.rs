@@ -1,10 +1,12 @@
 //! The server-sent events of `/api/v1/watch`, as an agent writes them: each startup on one `data` line.
 
+use std::error::Error;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use tokio::time::{Instant, timeout_at};
 
 use crate::api::Startup;
@@ -13,16 +15,16 @@ const LINE_LIMIT: usize = 8 << 20;
 /// An agent sends a comment every 15 s.
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 
-pub struct Events {
-    body: Incoming,
+pub struct Events<B = Incoming> {
+    body: B,
     unread: Vec<u8>,
     /// How much of `unread` is known to hold no line's end.
     searched: usize,
     last_heard: Instant,
 }
 
-impl Events {
-    pub fn new(body: Incoming) -> Self {
+impl<B: Body<Data = Bytes, Error: Error + Send + Sync + 'static> + Unpin> Events<B> {
+    pub fn new(body: B) -> Self {
         Self { body, unread: Vec::new(), searched: 0, last_heard: Instant::now() }
     }
 

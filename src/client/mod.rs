@@ -3,6 +3,8 @@
 mod agent;
 mod cluster;
 mod events;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod search;
 mod target;
 

@@ -4,6 +4,8 @@
 //! [`init_logging`], the exporter's other methods, and [`Exporter::shutdown`].
 
 mod environment;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod logging;
 mod metrics;
 mod options;

@@ -8,7 +8,7 @@ pub mod driven;
 pub mod engine;
 mod evidence;
 pub mod fact;
-mod image;
+pub mod image;
 pub mod kind;
 mod moment;
 mod pod;

@@ -5,6 +5,8 @@ mod containerd;
 mod cri;
 mod events;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod options;
 mod pods;
 mod ports;

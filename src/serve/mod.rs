@@ -1,6 +1,8 @@
 //! The two ports: metrics and health for the cluster, and the startups API, which names pods.
 
 mod crowd;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod grpc;
 mod health;
 mod hosts;
@@ -96,15 +98,19 @@ pub async fn start(
         in_pieces(content_type, body)
     };
     let metrics_routes = Router::new().route("/metrics", get(scrape)).merge(health.routes());
-    let api_routes = json::routes()
-        .merge(grpc::routes()?)
-        .with_state(store)
-        .merge(page::routes(options.trace_url.as_deref()))
-        .layer(from_fn_with_state(options.allowed_host.as_slice().into(), hosts::guard));
+    let api_routes = api_routes(options, store)?;
 
     tokio::spawn(listener::serve(connections(metrics_socket), Rules::METRICS, metrics_routes));
     tokio::spawn(listener::serve(connections(api_socket), Rules::API, api_routes));
     Ok(addresses)
+}
+
+fn api_routes(options: &Options, store: Store) -> anyhow::Result<Router> {
+    Ok(json::routes()
+        .merge(grpc::routes()?)
+        .with_state(store)
+        .merge(page::routes(options.trace_url.as_deref()))
+        .layer(from_fn_with_state(options.allowed_host.as_slice().into(), hosts::guard)))
 }
 
 /// In one piece, hyper would take the whole text at once, and a scrape that nobody reads would count as sent.

@@ -4,6 +4,8 @@ mod allowed;
 mod credentials;
 mod documents;
 mod environment;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod instance;
 mod objects;
 mod pod;

@@ -1,7 +1,7 @@
 //! containerd's own events and leases. Each subscriber has a queue to itself, so this one can
 //! neither take an event from another nor hold the runtime up.
 
-mod event;
+pub(super) mod event;
 mod leases;
 mod owners;
 

@@ -2,6 +2,8 @@
 
 mod dating;
 mod documents;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod mounts;
 mod ownership;
 mod place;

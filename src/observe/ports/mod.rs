@@ -1,6 +1,6 @@
 //! When a probed port opens, from the socket tables of the pod's network namespace. It never connects.
 
-mod process;
+pub(super) mod process;
 #[cfg(test)]
 mod tests;
 

@@ -35,7 +35,7 @@ pub fn listening(process: &Path) -> io::Result<BTreeSet<u16>> {
     Ok(ports)
 }
 
-fn listener(row: &str) -> Option<(IpAddr, u16)> {
+pub fn listener(row: &str) -> Option<(IpAddr, u16)> {
     let [_, local, _, LISTEN] = row.split_whitespace().take(4).collect::<Vec<_>>()[..] else { return None };
     let (digits, port) = local.split_once(':')?;
     // An address is printed as 32-bit words in the host's byte order.

@@ -1,6 +1,6 @@
 //! `ReportStep`: the only call that writes, and so served only on a Unix socket.
 
-mod check;
+pub(super) mod check;
 #[cfg(unix)]
 mod socket;
 #[cfg(all(test, unix))]
