@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::lifecycle::time::Micros;
-use crate::recording::{Entry, Reader};
+use crate::recording::{self, Entry, Reader};
 
 const NUMBERS: [i64; 10] = [0, 1, -1, 137, 65_535, i32::MAX as i64, u32::MAX as i64, i64::MAX - 1, i64::MAX, i64::MIN];
 const WORDS: [&str; 8] = [
@@ -26,8 +26,8 @@ pub static RECORDINGS: LazyLock<Vec<Vec<Entry>>> = LazyLock::new(|| {
 });
 
 /// An edit is what to do, to which entry, and three bytes that say how.
-pub fn apply(recording: u8, edits: &[[u8; 5]]) -> Vec<Entry> {
-    let mut entries = choose(&RECORDINGS, recording).clone();
+pub fn apply(original: &[Entry], edits: &[[u8; 5]]) -> Vec<Entry> {
+    let mut entries = original.to_vec();
     for &[action, place, which, how, much] in edits {
         let Some(place) = usize::from(place).checked_rem(entries.len()) else { break };
         let here = entries[place].clone();
@@ -67,6 +67,7 @@ pub fn apply(recording: u8, edits: &[[u8; 5]]) -> Vec<Entry> {
             }
         }
     }
+    entries.retain(|entry| recording::check(entry).is_ok());
     entries
 }
 

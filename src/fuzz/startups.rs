@@ -1,5 +1,6 @@
 //! Facts through the engine, and startups through everything that shows them.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use clap::ValueEnum;
@@ -8,6 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{Target, edits, files, flags, lines, texts};
 use crate::compare::{self, Budgets, Comparison, Format, Statistic};
 use crate::lifecycle::engine::{Output, Settings};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Micros;
 use crate::recording::{Entry, Reader, Replay};
 use crate::report::{Style, percentiles, waterfall};
@@ -35,8 +37,12 @@ fn settings(choice: u8) -> Settings {
 
 fn engine(input: &[u8]) -> bool {
     let [recording, choice, rest @ ..] = input else { return false };
-    let (edits, left_over) = rest.as_chunks();
-    left_over.is_empty() && replay(edits::apply(*recording, edits).into_iter().map(Ok), *choice)
+    let Some(original) = edits::RECORDINGS.get(usize::from(*recording)) else { return false };
+    let entries = edits::apply(original, rest.as_chunks().0);
+    if std::env::var_os("FUZZ_SHOW").is_some() {
+        entries.iter().for_each(|entry| println!("{}", serde_json::json!(entry)));
+    }
+    replay(entries.into_iter().map(Ok), *choice)
 }
 
 fn recording(input: &[u8]) -> bool {
@@ -50,6 +56,7 @@ pub fn replay(entries: impl Iterator<Item = anyhow::Result<Entry>>, choice: u8) 
         if settings.progress && matches!(output, Output::Progress(_)) {
             continue;
         }
+        check_promises(output.startup());
         export::fuzz::export(&output);
         let startup = api::Startup::from(output.startup().as_ref());
         serde_json::to_vec(&startup).unwrap();
@@ -58,6 +65,14 @@ pub fn replay(entries: impl Iterator<Item = anyhow::Result<Entry>>, choice: u8) 
     }
     check_lines(&percentiles(&startups, &Style { width: 80, colour: false }), 80);
     !startups.is_empty()
+}
+
+/// What the API promises of every startup.
+fn check_promises(startup: &Startup) {
+    let steps = &startup.steps;
+    assert!(steps.is_sorted_by_key(|step| step.start), "the steps are out of order");
+    assert_eq!(steps.iter().map(|step| step.id).collect::<HashSet<_>>().len(), steps.len(), "an id is repeated");
+    assert_eq!(steps.iter().map(|step| step.critical).sum::<Micros>(), startup.duration(), "the shares do not add up");
 }
 
 pub fn check_drawing(startup: &api::Startup) {

@@ -12,6 +12,8 @@ use crate::lifecycle::fact::Fact;
 use crate::lifecycle::time::Time;
 
 pub use reader::Reader;
+#[cfg(any(test, fuzzing))]
+pub use reader::check;
 pub use recorder::Recorder;
 pub use replay::{OldestFirst, Replay};
 

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use crate::lifecycle::fact::What;
+use crate::lifecycle::time::Time;
 use crate::report::printable;
 
 use super::{Entry, FORMAT, Header, LINE_LIMIT, VERSION};
@@ -61,11 +62,10 @@ impl<R: BufRead> Reader<R> {
         let (name, number) = (&self.name, self.line_number);
         ensure!(self.line.len() <= LINE_LIMIT, "{name}, line {number}: longer than the limit of 1 MiB");
         let error = match serde_json::from_slice(self.text()) {
-            Ok(entry) if longest_list(&entry) <= SPEC_LIST_LIMIT => return Ok(Some(entry)),
-            Ok(_) => bail!(
-                "{name}, line {number}: a pod has more than the limit of {SPEC_LIST_LIMIT} containers, volumes, \
-                 claims or readiness gates; remove that line"
-            ),
+            Ok(entry) => {
+                check(&entry).map_err(|cause| anyhow!("{name}, line {number}: {cause}; mend or remove that line"))?;
+                return Ok(Some(entry));
+            }
             Err(error) => error,
         };
         let invalid = self.invalid(&error);
@@ -102,9 +102,18 @@ impl<R: BufRead> Reader<R> {
     }
 }
 
-fn longest_list(entry: &Entry) -> usize {
-    let What::Spec(spec) = &entry.fact.what else { return 0 };
-    spec.containers.len().max(spec.volumes.len()).max(spec.claims.len()).max(spec.readiness_gates.len())
+/// Refuses what is well formed, but too much for the engine.
+pub fn check(entry: &Entry) -> Result<()> {
+    // At the very end of time no deadline lies ahead, so the engine would meet the same one for ever.
+    ensure!(Time::from(entry.seen.timestamp()) == entry.seen, "`seen` is not in microseconds since 1970");
+    if let What::Spec(spec) = &entry.fact.what {
+        let lengths = [spec.containers.len(), spec.volumes.len(), spec.claims.len(), spec.readiness_gates.len()];
+        ensure!(
+            lengths.iter().all(|&length| length <= SPEC_LIST_LIMIT),
+            "a pod has more than the limit of {SPEC_LIST_LIMIT} containers, volumes, claims or readiness gates"
+        );
+    }
+    Ok(())
 }
 
 impl<R: BufRead> Iterator for Reader<R> {

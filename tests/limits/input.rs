@@ -75,6 +75,18 @@ fn nesting_in_a_recording_is_skipped_in_an_unknown_field_and_refused_in_a_known_
 }
 
 #[test]
+fn a_fact_seen_beyond_the_calendar_is_refused() {
+    let seen = |seen: i64| {
+        let gone = json!({"seen": seen, "fact": {"at": BEGAN + 1, "source": "pods", "pod": "u", "what": "pod_gone"}});
+        replay(&format!("{}{gone}\n", spec(1)))
+    };
+    assert_eq!(seen(jiff::Timestamp::MAX.as_microsecond()).unwrap()["outcome"], "deleted");
+    for beyond in [i64::MAX, i64::MIN, BEGAN * 1000] {
+        assert_refused(seen(beyond), "line 4: `seen` is not in microseconds since 1970");
+    }
+}
+
+#[test]
 fn steps_past_four_hundred_are_counted_and_left_out() {
     let crashes = |containers: usize| {
         let life = |number: usize| {
