@@ -1,17 +1,18 @@
-//! The engine with its outputs attached: the exporters and the API.
+//! The engine with its outputs attached: the exporters, the API and the saved state.
 
 use std::time::Duration;
 
-use crate::clock;
+use tokio::sync::watch;
+
 use crate::export::{self, Exporter};
 use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::fact::What;
-use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::time::Time;
 use crate::recording::Entry;
 use crate::serve::{self, Addresses, Health, Store};
+use crate::state::{Legacy, State};
+use crate::{clock, pulse};
 
-/// The loop turns at least this often, to show that it is alive.
-const HEARTBEAT: Micros = Micros::seconds(5);
 /// Well within a pod's usual grace period.
 const FLUSH_TIME: Duration = Duration::from_secs(10);
 
@@ -21,6 +22,8 @@ pub struct Agent {
     exporter: Exporter,
     store: Store,
     health: Health,
+    state: Option<State>,
+    departed: watch::Receiver<u64>,
 }
 
 impl Agent {
@@ -35,7 +38,28 @@ impl Agent {
         let (store, health, metrics) = (serve.store(), Health::default(), exporter.metrics());
         let addresses =
             serve::start(serve, store.clone(), move |accept| metrics.render(accept), health.clone()).await?;
-        Ok(Self { engine: Engine::new(settings), addresses, exporter, store, health })
+        let departed = exporter.departed();
+        Ok(Self { engine: Engine::new(settings), addresses, exporter, store, health, state: None, departed })
+    }
+
+    /// Goes on from where an earlier agent stood, and keeps the state from here on.
+    pub fn resume(&mut self, mut state: State, legacy: &Legacy) {
+        for (spans, encoded) in &legacy.parcels {
+            self.exporter.resend(*spans, encoded.clone()).into_iter().for_each(|parcel| state.queued(parcel));
+        }
+        let mut unreported = Vec::new();
+        for entry in &legacy.entries {
+            self.engine.handle(entry.seen, &entry.fact);
+            while let Some(output) = self.engine.poll_output() {
+                match &output {
+                    Output::Stuck(startup) if !state.was_announced(&startup.uid) => unreported.push(output),
+                    Output::Finished(_) => unreported.push(output),
+                    Output::Stuck(startup) | Output::Progress(startup) => self.exporter.take_over(startup),
+                }
+            }
+        }
+        self.state = Some(state);
+        self.send_out(&unreported);
     }
 
     pub fn store(&self) -> Store {
@@ -51,30 +75,52 @@ impl Agent {
             self.exporter.source_up(entry.fact.source, up);
         }
         self.engine.handle(entry.seen, &entry.fact);
+        if let Some(state) = &mut self.state {
+            state.note(entry, &self.engine);
+        }
     }
 
-    /// Sleeps until the engine has something to do.
+    /// Sleeps until the engine has something to do, or the pulse is due.
     pub fn next_deadline(&self) -> tokio::time::Sleep {
         let remaining = self.engine.next_deadline().unwrap_or(Time::MAX).since(clock::now());
-        tokio::time::sleep(remaining.min(HEARTBEAT).into())
+        tokio::time::sleep(pulse::PERIOD.min(remaining.into()))
     }
 
     /// Sends out what the engine has produced, and returns it.
     pub fn publish(&mut self) -> Vec<Output> {
         self.health.beat();
         let outputs: Vec<Output> = std::iter::from_fn(|| self.engine.poll_output()).collect();
-        for output in &outputs {
-            self.exporter.export(output);
-            self.store.put(output.startup().clone());
-        }
+        self.send_out(&outputs);
         outputs
+    }
+
+    fn send_out(&mut self, outputs: &[Output]) {
+        for output in outputs {
+            let parcel = self.exporter.export(output);
+            self.store.put(output.startup().clone());
+            if let Some(state) = &mut self.state {
+                // Spans first: a kill between the two then sends them again, rather than never.
+                parcel.into_iter().for_each(|parcel| state.queued(parcel));
+                state.reported(output, clock::now());
+            }
+        }
+        if let Some(state) = &mut self.state {
+            let counted = outputs.iter().any(|output| !matches!(output, Output::Progress(_)));
+            state.save(&self.engine, *self.departed.borrow(), counted);
+        }
     }
 
     pub async fn stop(mut self) {
         self.engine.close();
         self.publish();
-        if !self.exporter.shutdown(FLUSH_TIME).await {
-            tracing::warn!("some telemetry was not delivered: see podspan_dropped_spans_total");
+        let delivered = self.exporter.shutdown(FLUSH_TIME).await;
+        match self.state {
+            Some(mut state) => {
+                state.save(&self.engine, *self.departed.borrow(), true);
+                state.close();
+            }
+            None if !delivered => tracing::warn!("some telemetry was not delivered: see podspan_dropped_spans_total"),
+            None => {}
         }
     }
 }

@@ -20,9 +20,12 @@ mod fuzz;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod observe;
+mod pace;
+mod pulse;
 mod recording;
 mod report;
 mod serve;
+mod state;
 #[cfg(target_os = "linux")]
 mod wire;
 

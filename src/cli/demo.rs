@@ -6,7 +6,6 @@ use std::net::Ipv4Addr;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 use super::{EngineOptions, interruption};
 use crate::agent::Agent;
@@ -18,8 +17,6 @@ use crate::{api, clock, export, serve};
 
 /// Made by `tests/lab/demo/record`.
 const RECORDING: &str = include_str!("demo.jsonl");
-/// No number in a fact but a time is this large.
-const LEAST_TIME: i64 = 1_000_000_000_000_000;
 
 #[derive(clap::Args)]
 #[group(id = "demo")]
@@ -49,7 +46,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let entries = reader.collect::<Result<Vec<_>>>()?;
     let (first, last) = entries.first().zip(entries.last()).context("the built-in recording is empty")?;
 
-    for entry in moved(&entries, last.seen, clock::now())? {
+    for entry in moved(&entries, last.seen, clock::now()) {
         agent.handle(&entry);
     }
     agent.engine.close();
@@ -65,7 +62,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     }
 
     tokio::select! {
-        Err(error) = play_on(&mut agent, options.engine.settings(true), &entries, first.seen) => return Err(error),
+        never = play_on(&mut agent, options.engine.settings(true), &entries, first.seen) => match never {},
         () = interrupted => {}
     }
     agent.stop().await;
@@ -112,16 +109,11 @@ fn introduce(agent: &Agent, startup: &api::Startup, page: &str) -> Result<()> {
     Ok(writeln!(out, "\nServing until Ctrl-C. The recording repeats every minute.")?)
 }
 
-async fn play_on(
-    agent: &mut Agent,
-    settings: Settings,
-    entries: &[Entry],
-    first: Time,
-) -> Result<std::convert::Infallible> {
+async fn play_on(agent: &mut Agent, settings: Settings, entries: &[Entry], first: Time) -> std::convert::Infallible {
     loop {
         // The pods are the same ones, so each time needs an engine that has not met them.
         agent.engine = Engine::new(settings);
-        for entry in moved(entries, first, clock::now() + Micros::seconds(1))? {
+        for entry in moved(entries, first, clock::now() + Micros::seconds(1)) {
             while let wait @ Micros(1..) = entry.seen.since(clock::now()) {
                 let _ = tokio::time::timeout(wait.into(), agent.next_deadline()).await;
                 agent.engine.advance(clock::now().min(entry.seen));
@@ -135,24 +127,7 @@ async fn play_on(
 }
 
 /// The entries, shifted so that `from` falls just before `to`: by whole seconds, as the API's times are.
-fn moved(entries: &[Entry], from: Time, to: Time) -> Result<Vec<Entry>> {
+fn moved(entries: &[Entry], from: Time, to: Time) -> impl Iterator<Item = Entry> {
     let by = Micros::seconds((to.0 - from.0).div_euclid(1_000_000));
-    let shifted = |entry: &Entry| {
-        let mut entry = serde_json::to_value(entry)?;
-        shift(&mut entry, by);
-        Ok(serde_json::from_value(entry)?)
-    };
-    entries.iter().map(shifted).collect()
-}
-
-fn shift(value: &mut Value, by: Micros) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| shift(item, by)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| shift(field, by)),
-        _ => {
-            if let Some(time) = value.as_i64().filter(|&number| number >= LEAST_TIME) {
-                *value = (Time(time) + by).0.into();
-            }
-        }
-    }
+    entries.iter().map(move |entry| Entry { seen: entry.seen + by, fact: entry.fact.retimed(|time| time + by) })
 }

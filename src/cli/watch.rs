@@ -9,13 +9,17 @@ use tokio::sync::{mpsc, watch};
 use super::{EngineOptions, interruption};
 use crate::agent::Agent;
 use crate::lifecycle::engine::Output;
-use crate::lifecycle::startup::Startup;
+use crate::lifecycle::fact::{Fact, What};
+use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
+use crate::pulse::{Pulse, of_the_agent};
 use crate::recording::{Entry, Recorder};
-use crate::{clock, export, observe, serve};
+use crate::{clock, export, observe, pace, serve, state};
 
 /// Facts that may wait for the engine before the sources have to.
 const FACT_QUEUE: usize = 1024;
+/// A pod that is still starting may be this old and have its pulls found.
+const LONGEST_STARTUP: Micros = Micros::seconds(3600);
 
 #[derive(clap::Args)]
 #[group(id = "watch")]
@@ -37,6 +41,8 @@ pub struct Options {
     #[command(flatten)]
     serve: serve::Options,
     #[command(flatten)]
+    state: state::Options,
+    #[command(flatten)]
     steps: serve::steps::Options,
 }
 
@@ -47,33 +53,31 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let recorder = options.record.map(|path| Recorder::create(path, &node, options.record_max_bytes)).transpose()?;
     let (sender, mut facts) = mpsc::channel(FACT_QUEUE);
     serve::steps::start(&options.steps, agent.store(), sender.clone()).await?;
+    let (past, mut news) = take_over(&mut agent, options.state, &node, recorder.as_ref()).await;
     let wants = watch::Sender::new(Wants::default());
     // Holding a sender keeps the queue open whichever sources run.
-    observe::spawn(options.observe, sender.clone(), wants.subscribe());
+    observe::spawn(options.observe, past, sender.clone(), wants.subscribe());
     let (api, metrics) = (agent.addresses.api, agent.addresses.metrics);
     tracing::info!(node, %api, %metrics, traces = agent.exports_traces(), "watching pod startups");
 
+    let mut last = Pulse::read();
     loop {
+        let pulse = Pulse::read();
+        for fact in pulse.since(std::mem::replace(&mut last, pulse)).chain(news.drain(..)) {
+            let entry = Entry { seen: pulse.now, fact };
+            recorder.iter().for_each(|recorder| recorder.record(&entry));
+            agent.handle(&entry);
+        }
+        agent.engine.advance(pulse.now);
+        agent.publish().iter().for_each(log);
+        pace::set(agent.engine.crowd());
+        if let Some(wanted) = agent.engine.poll_wants() {
+            wants.send_replace(wanted);
+        }
         tokio::select! {
-            Some(fact) = facts.recv() => {
-                let entry = Entry { seen: clock::now(), fact };
-                recorder.iter().for_each(|recorder| recorder.record(&entry));
-                agent.handle(&entry);
-            }
-            () = agent.next_deadline() => agent.engine.advance(clock::now()),
+            _ = facts.recv_many(&mut news, FACT_QUEUE) => {}
+            () = agent.next_deadline() => {}
             () = &mut interrupted => break,
-        }
-        let outputs = agent.publish();
-        if !outputs.is_empty() {
-            let wanted = agent.engine.wants();
-            wants.send_if_modified(|wants| std::mem::replace(wants, wanted) != *wants);
-        }
-        for output in outputs {
-            match output {
-                Output::Finished(startup) => log(&startup, "startup finished"),
-                Output::Stuck(startup) => log(&startup, "startup is stuck"),
-                Output::Progress(_) => {}
-            }
         }
     }
     recorder.into_iter().for_each(Recorder::close);
@@ -81,7 +85,33 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn log(startup: &Startup, message: &str) {
+/// Takes up the state, if there is any. Returns where the sources begin, and the first facts.
+async fn take_over(
+    agent: &mut Agent,
+    options: state::Options,
+    node: &str,
+    recorder: Option<&Recorder>,
+) -> (observe::Past, Vec<Fact>) {
+    let now = clock::now();
+    let (mut horizon, mut pods, mut last_heard) = (now, Vec::new(), Time::MIN);
+    if let Some((state, legacy)) = state::open(options, node, now).await {
+        (horizon, pods) = (state.horizon, state.pods());
+        last_heard = legacy.entries.last().map_or(Time::MIN, |entry| entry.seen);
+        recorder.iter().for_each(|recorder| legacy.entries.iter().for_each(|entry| recorder.record(entry)));
+        agent.resume(state, &legacy);
+    }
+    let set_back = (now < last_heard).then(|| What::ClockStepped { by: Micros(now.0.saturating_sub(last_heard.0)) });
+    let facts = set_back.map(|step| of_the_agent(last_heard, step)).into_iter();
+    let past = observe::Past { pods, since: horizon.min(now - LONGEST_STARTUP) };
+    (past, facts.chain([of_the_agent(now, What::Began { horizon })]).collect())
+}
+
+fn log(output: &Output) {
+    let (startup, message) = match output {
+        Output::Finished(startup) => (startup, "startup finished"),
+        Output::Stuck(startup) => (startup, "startup is stuck"),
+        Output::Progress(_) => return,
+    };
     tracing::info!(
         namespace = startup.spec.namespace,
         pod = startup.spec.name,

@@ -120,14 +120,17 @@ impl Exporter {
     }
 
     /// Queues a parcel that an earlier process left undelivered, within the same bounds as a new one.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn resend(&self, spans: usize, encoded: Bytes) -> Option<Parcel> {
         self.queue.as_ref()?.push_encoded(spans, encoded)
     }
 
+    /// Takes over a startup whose failures so far an earlier process has counted.
+    pub fn take_over(&mut self, startup: &Startup) {
+        self.startups.take_over(startup);
+    }
+
     /// Every parcel with a lower number has left the queue for good: accepted, or refused and counted.
     /// What [`Self::shutdown`] gives up on has not, and the last value can still be read after it.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn departed(&self) -> watch::Receiver<u64> {
         self.queue.as_ref().map_or_else(|| watch::channel(0).1, Queue::departed)
     }

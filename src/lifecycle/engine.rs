@@ -4,27 +4,31 @@
 //! [`Engine::poll_output`]. Deadlines fire at their own time however late the call, so the same facts at the
 //! same times always give the same startups.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::evidence::{NodeEvidence, Pull};
+use super::evidence::{CATCHING_UP, NodeEvidence, Pull};
 use super::fact::{Fact, Source, What};
 use super::image;
 use super::moment::{Moment, SECOND, first_of};
 use super::pod::{Pending, Pod, Standing};
+use super::roster::{Roster, Tracked};
 use super::rules::Phase;
 use super::startup::Startup;
 use super::time::{Micros, Time};
+use super::timescale::Timescale;
 use super::wants::{PodWants, Wants};
 
 /// How long after a startup's end its sources get to deliver what they still have.
 const SETTLING: Micros = Micros::millis(500);
 /// How long facts are gathered before a startup under way is described again.
 const BATCHING: Micros = Micros::millis(50);
+/// Up to this many pods start side by side without making the node busy.
+const FEW: usize = 10;
+/// What each further pod adds to those two: a busy node tells later, and should be spared the work.
+const PER_POD: Micros = Micros::millis(30);
 /// How long a pod that is not in the API is remembered: it may be yet to come, or its last facts may.
 const MEMORY: Micros = Micros::seconds(600);
-/// The most pods that are remembered. Past it, those that are not in the API are forgotten first.
-const POD_LIMIT: usize = 2048;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -53,42 +57,48 @@ impl Output {
 #[derive(Debug)]
 pub struct Engine {
     settings: Settings,
-    began: Option<Time>,
+    timescale: Timescale,
     now: Time,
+    /// Until then the runtime is taken to be still telling of the past.
+    backlog_until: Time,
     node: NodeEvidence,
-    pods: BTreeMap<String, Tracked>,
-    deadlines: BTreeSet<(Time, String)>,
+    pods: Roster,
     outputs: VecDeque<Output>,
-}
-
-#[derive(Debug, Default)]
-struct Tracked {
-    pod: Pod,
-    refresh: Option<Time>,
-    finish: Option<Time>,
-    forget: Option<Time>,
-    /// Its entry among the engine's deadlines.
-    deadline: Option<Time>,
-    wants: Option<PodWants>,
+    wants_changed: bool,
 }
 
 impl Engine {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            began: None,
+            timescale: Timescale::default(),
             now: Time::MIN,
+            backlog_until: Time::MIN,
             node: NodeEvidence::default(),
-            pods: BTreeMap::new(),
-            deadlines: BTreeSet::new(),
+            pods: Roster::new(settings.stuck_after),
             outputs: VecDeque::new(),
+            wants_changed: false,
         }
     }
 
     pub fn handle(&mut self, now: Time, fact: &Fact) {
-        self.advance(now);
-        let began = *self.began.get_or_insert(now);
+        if let What::ClockStepped { by } = fact.what {
+            return self.timescale.step(fact.at, by);
+        }
+        let now = now - self.timescale.offset();
+        let converted = self.timescale.inward(fact, now);
+        let fact = converted.as_ref().unwrap_or(fact);
+        // A deadline that fell in a gap must be acted on knowing of the gap.
+        let tells_of_a_gap = matches!(fact.what, What::Began { .. } | What::Stalled { .. });
+        if !tells_of_a_gap {
+            self.act_until(now);
+        }
+        self.node.coverage.note(fact, self.now, now);
+        self.act_until(now);
         self.node.note(fact);
+        if matches!(fact.source, Source::Cri | Source::Containerd) && now.since(fact.at) > CATCHING_UP {
+            self.backlog_until = now + SECOND;
+        }
         match &fact.what {
             What::ImagePulled { image, bytes, slack } => {
                 let image = image::canonical(image);
@@ -98,28 +108,27 @@ impl Engine {
             What::Claims(claims) => {
                 for claim in claims {
                     for uid in &claim.pods {
-                        self.update(uid, |pod| pod.evidence.note_claim(fact.at, claim));
+                        self.update(uid, |pod, _| pod.evidence.note_claim(fact.at, claim));
                     }
                 }
             }
-            _ if !fact.pod.is_empty() => {
-                let watching = self.node.is_up(Source::Pods);
-                self.update(&fact.pod, |pod| pod.note(fact, began, watching));
-            }
+            _ if !fact.pod.is_empty() => self.update(&fact.pod, |pod, node| pod.note(fact, &node.coverage)),
             _ => {}
         }
         if matches!(fact.what, What::ImagePulled { .. } | What::LeaseMade { .. } | What::LeaseGone { .. }) {
             for uid in self.node.awaiting_pull.keys().cloned().collect::<Vec<_>>() {
-                self.update(&uid, |_| {});
+                self.update(&uid, |_, _| {});
             }
         }
     }
 
     /// Acts on every deadline up to `now`.
     pub fn advance(&mut self, now: Time) {
-        while self.next_deadline().is_some_and(|deadline| deadline <= now)
-            && let Some((deadline, uid)) = self.deadlines.pop_first()
-        {
+        self.act_until(now - self.timescale.offset());
+    }
+
+    fn act_until(&mut self, now: Time) {
+        while let Some((deadline, uid)) = self.pods.next_deadline().filter(|(deadline, _)| *deadline <= now).cloned() {
             self.now = self.now.max(deadline);
             self.wake(&uid, now);
         }
@@ -128,7 +137,8 @@ impl Engine {
 
     /// Ends the input: finishes the startups that are over, and describes the rest as they stand.
     pub fn close(&mut self) {
-        for uid in self.pods.keys().cloned().collect::<Vec<_>>() {
+        self.backlog_until = Time::MIN;
+        for uid in self.pods.all().map(|(uid, _)| uid.clone()).collect::<Vec<_>>() {
             if let Some(tracked) = self.pods.get_mut(&uid) {
                 tracked.finish = tracked.finish.map(|_| self.now);
                 tracked.refresh = Some(self.now);
@@ -138,78 +148,82 @@ impl Engine {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        self.deadlines.first().map(|(deadline, _)| *deadline)
+        self.pods.next_deadline().map(|(deadline, _)| *deadline + self.timescale.offset())
     }
 
     pub fn poll_output(&mut self) -> Option<Output> {
         self.outputs.pop_front()
     }
 
-    /// What is due, as things for the sources to look at.
-    pub fn wants(&self) -> Wants {
-        Wants::gather(self.pods.iter().filter_map(|(uid, tracked)| Some((uid, tracked.wants.as_ref()?))))
+    /// What is due, as things for the sources to look at, if that has changed.
+    pub fn poll_wants(&mut self) -> Option<Wants> {
+        let pods = self.pods.starting().filter_map(|(uid, tracked)| Some((uid, tracked.wants.as_ref()?)));
+        std::mem::take(&mut self.wants_changed).then(|| Wants::gather(pods, |image| self.is_in_use(image)))
     }
 
-    /// The pods that it remembers.
+    /// How many more pods are starting than a node takes in its stride.
+    pub fn crowd(&self) -> u32 {
+        self.pods.on_time().saturating_sub(FEW) as u32
+    }
+
+    /// The end of the pod's latest startup, if none is under way.
+    pub fn settled_since(&self, uid: &str) -> Option<Time> {
+        let Standing::Settled { since } = self.pods.get(uid)?.pod.standing else { return None };
+        Some(since + self.timescale.offset())
+    }
+
+    pub fn remembers(&self, uid: &str) -> bool {
+        self.pods.get(uid).is_some()
+    }
+
     #[cfg(test)]
     pub fn pod_count(&self) -> usize {
-        self.pods.len()
+        self.pods.all().count()
     }
 
-    fn update(&mut self, uid: &str, change: impl FnOnce(&mut Pod)) {
-        if !self.pods.contains_key(uid) {
-            if self.pods.len() >= POD_LIMIT && !self.make_room() {
-                return;
-            }
-            self.pods.insert(uid.to_owned(), Tracked::default());
-        }
-        let Some(tracked) = self.pods.get_mut(uid) else { return };
-        change(&mut tracked.pod);
+    fn update(&mut self, uid: &str, change: impl FnOnce(&mut Pod, &NodeEvidence)) {
+        let delay = crowd_delay(self.crowd());
+        let Some(tracked) = self.pods.admit(uid) else { return };
+        change(&mut tracked.pod, &self.node);
         let in_the_api = tracked.pod.spec.is_some() && tracked.pod.gone.is_none();
         tracked.forget = if in_the_api { None } else { tracked.forget.or(Some(self.now + MEMORY)) };
         if matches!(tracked.pod.standing, Standing::Starting(_)) {
             if tracked.pod.is_over() {
-                tracked.finish.get_or_insert(self.now + SETTLING);
+                let unheard = tracked.pod.ended_unheard();
+                tracked.finish.get_or_insert(self.now + if unheard { CATCHING_UP } else { SETTLING + delay });
+                if unheard && self.settings.progress && tracked.wants.is_none() {
+                    tracked.wants = Some(PodWants::default());
+                    self.wants_changed = true;
+                }
             } else if self.settings.progress {
-                tracked.refresh = first_of([tracked.refresh, Some(self.now + BATCHING)]);
+                let batching = if tracked.wants.is_some() { BATCHING + delay } else { BATCHING };
+                tracked.refresh = first_of([tracked.refresh, Some(next_beat(self.now, batching))]);
             }
         }
-        self.schedule(uid);
-    }
-
-    fn make_room(&mut self) -> bool {
-        let forgettable = |uid: &str| {
-            self.pods.get(uid).is_some_and(|tracked| tracked.forget.is_some() && tracked.pod.start().is_none())
-        };
-        let oldest = self.deadlines.iter().find(|(_, uid)| forgettable(uid)).cloned();
-        oldest.is_some_and(|entry| self.deadlines.remove(&entry) && self.pods.remove(&entry.1).is_some())
-    }
-
-    fn schedule(&mut self, uid: &str) {
-        let Some(tracked) = self.pods.get_mut(uid) else { return };
-        let deadline = first_of([tracked.refresh, tracked.finish, tracked.forget, tracked.stuck_at(self.settings)]);
-        if deadline != tracked.deadline {
-            if let Some(old) = std::mem::replace(&mut tracked.deadline, deadline) {
-                self.deadlines.remove(&(old, uid.to_owned()));
-            }
-            self.deadlines.extend(deadline.map(|deadline| (deadline, uid.to_owned())));
-        }
+        self.pods.refile(uid);
     }
 
     /// `horizon` is the time that the engine is being advanced to.
     fn wake(&mut self, uid: &str, horizon: Time) {
+        let crowd = self.crowd();
         let Some(tracked) = self.pods.get_mut(uid) else { return };
-        if let Some(old) = tracked.deadline.take() {
-            self.deadlines.remove(&(old, uid.to_owned()));
-        }
         let now = self.now;
         let reached = |deadline: Option<Time>| deadline.is_some_and(|deadline| deadline <= now);
+        if reached(tracked.stuck_at(self.settings.stuck_after))
+            && self.node.coverage.behind_since(Source::Pods, now).is_some()
+        {
+            // It may have become Ready unheard, and nobody should be paged for that.
+            tracked.reprieve = Some(horizon + CATCHING_UP);
+        }
+        if reached(tracked.finish) && now < self.backlog_until && tracked.pod.ended_unheard() {
+            tracked.finish = Some(self.backlog_until);
+        }
         let forget = reached(tracked.forget);
         if forget && tracked.pod.start().is_some() {
             // A static pod whose mirror never came back.
             tracked.pod.evidence.status.deleted = first_of([tracked.pod.evidence.status.deleted, tracked.pod.gone]);
         }
-        let (finish, stuck) = (reached(tracked.finish) || forget, reached(tracked.stuck_at(self.settings)));
+        let (finish, stuck) = (reached(tracked.finish) || forget, reached(tracked.stuck_at(self.settings.stuck_after)));
         let refresh = reached(tracked.refresh) && !tracked.pod.is_over();
         tracked.refresh.take_if(|refresh| *refresh <= now);
         tracked.finish.take_if(|finish| *finish <= now);
@@ -220,14 +234,17 @@ impl Engine {
             self.node.awaiting_pull.remove(uid);
             if let Some(end) = startup.end {
                 tracked.pod.settle(end);
-                tracked.wants = None;
-                self.outputs.push_back(Output::Finished(Arc::new(startup)));
+                self.wants_changed |= tracked.wants.take().is_some();
+                self.outputs.push_back(Output::Finished(self.timescale.outward(startup)));
             } else {
                 if self.settings.progress {
-                    tracked.wants = Some(PodWants::of(&startup, &pending, &tracked.pod.evidence));
+                    let wants = Some(PodWants::of(&startup, &pending, &tracked.pod.evidence, crowd));
+                    self.wants_changed |= std::mem::replace(&mut tracked.wants, wants) != tracked.wants;
                     self.node.awaiting_pull.extend(pull_requested(&pending).map(|since| (uid.to_owned(), since)));
                     // Running steps grow with no fact to say so; an old startup is in less of a hurry.
-                    tracked.refresh = Some(horizon + Micros(startup.duration().0 / 20).clamp(SECOND, SECOND.times(10)));
+                    let pause = Micros(startup.duration().0 / 20).max(SECOND + crowd_delay(crowd).times(4));
+                    tracked.refresh =
+                        Some(next_beat(horizon + pause.min(SECOND.times(8)), BATCHING + crowd_delay(crowd)));
                 }
                 if let (true, Standing::Starting(episode)) = (stuck, &mut tracked.pod.standing) {
                     startup.stuck = true;
@@ -235,23 +252,31 @@ impl Engine {
                         startup.steps.iter().filter(|step| step.end.is_some()).map(|step| step.id).collect();
                     episode.announced = Some(startup.announced.clone());
                 }
-                self.outputs.push_back(if stuck { Output::Stuck } else { Output::Progress }(Arc::new(startup)));
+                self.outputs
+                    .push_back(if stuck { Output::Stuck } else { Output::Progress }(self.timescale.outward(startup)));
             }
         }
         if forget {
             self.pods.remove(uid);
         } else if finish {
             // Settling may have begun another startup.
-            self.update(uid, |_| {});
+            self.update(uid, |_, _| {});
         } else {
-            self.schedule(uid);
+            self.pods.refile(uid);
         }
+    }
+
+    /// The kubelet removes no image that a container has been made from.
+    fn is_in_use(&self, image: &str) -> bool {
+        self.pods.all().any(|(_, Tracked { pod, .. })| {
+            let made = |name| pod.evidence.containers.get(name).is_some_and(|known| !known.instances.all().is_empty());
+            pod.spec.iter().flat_map(|spec| &spec.containers).any(|it| it.image == image && made(&it.name))
+        })
     }
 
     /// `namespace/name` of the pod whose pull of this image it most likely was.
     fn longest_waiting_for(&self, image: &str, at: Time) -> Option<String> {
-        let starting = self.pods.values().filter(|tracked| matches!(tracked.pod.standing, Standing::Starting(_)));
-        let waiting = starting.filter_map(|Tracked { pod, .. }| {
+        let waiting = self.pods.starting().filter_map(|(_, Tracked { pod, .. })| {
             let spec = pod.spec.as_ref()?;
             let created =
                 |name: &str| pod.evidence.containers.get(name).and_then(|known| known.instances.all().first());
@@ -266,16 +291,16 @@ impl Engine {
     }
 }
 
-impl Tracked {
-    fn stuck_at(&self, settings: Settings) -> Option<Time> {
-        let Standing::Starting(episode) = &self.pod.standing else { return None };
-        self.pod
-            .start()
-            .filter(|_| episode.announced.is_none() && !self.pod.is_over())
-            .map(|start| start + settings.stuck_after)
-    }
-}
-
 fn pull_requested(pending: &[Pending]) -> Option<Time> {
     pending.iter().filter(|pending| pending.phase == Phase::Pull).map(|pending| pending.since).min()
+}
+
+fn crowd_delay(crowd: u32) -> Micros {
+    PER_POD.times(crowd.into()).min(SECOND.times(2))
+}
+
+/// Pods that are described on the same beats share one wake-up.
+fn next_beat(after: Time, period: Micros) -> Time {
+    let period = BATCHING.times(1 << (period.0 / BATCHING.0).max(1).ilog2());
+    after + period - Micros(after.0.rem_euclid(period.0))
 }

@@ -47,6 +47,16 @@ pub enum Source {
 pub enum What {
     /// The source began or ceased to work. It says so after each change, its first state included.
     SourceUp(bool),
+    /// An agent began, and no source is up yet. It reports the startups of pods that arrived after `horizon`.
+    Began { horizon: Time },
+    /// The source, or the whole agent if that is `Inferred`, heard nothing from `since` on, and now catches up.
+    Stalled { since: Time },
+    /// The node's clock was set. `at` is the last reading of the old one.
+    ClockStepped { by: Micros },
+    /// An earlier agent dealt with the pod's startups until `at`.
+    Settled,
+    /// An earlier agent reported the pod's startup as stuck, with the steps that have these ids.
+    Announced(Vec<u64>),
 
     /// The watch delivered a pod that is new, or whose spec has changed. It precedes the status.
     Spec(Arc<PodSpec>),
@@ -174,6 +184,8 @@ pub enum SandboxStage {
         #[serde(default, skip_serializing_if = "is_default")]
         pid: Option<u32>,
     },
+    /// CRI first listed it, which it does as `RunPodSandbox` returns: at most `slack` earlier.
+    Listed { slack: Micros },
     /// Its task exited or its record was deleted. From CRI: a poll first found it not ready.
     Stopped,
 }

@@ -14,6 +14,12 @@ pub fn canonical(reference: &str) -> String {
     [registry, "/", library, path, separator, version].concat()
 }
 
+/// Whether `other` can be the name under which the same pull also recorded `image`. Both are canonical.
+pub fn is_alias(image: &str, other: &str) -> bool {
+    let by_digest = other.split_once('@').and_then(|(repository, _)| image.strip_prefix(repository));
+    image == other || by_digest.is_some_and(|version| version.starts_with(':'))
+}
+
 #[cfg(test)]
 mod tests {
     use super::canonical;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::analysis::{advice, sli};
 use super::assemble;
-use super::evidence::{Evidence, NodeEvidence};
+use super::evidence::{Coverage, Evidence, NodeEvidence, Shown};
 use super::fact::{Fact, Phase as PodPhase, PodStatus, Source, What};
-use super::moment::{SECOND, first_of, keep_first};
+use super::moment::{Moment, SECOND, first_of, keep_first};
 use super::rules::{Milestone, Phase, Plan, Unit};
 use super::spec::{PodSpec, Role};
 use super::startup::{Outcome, Startup, StepId, TraceId};
@@ -21,6 +21,8 @@ pub struct Pod {
     pub standing: Standing,
     /// When it left the API.
     pub gone: Option<Time>,
+    /// Of its first startup. Kept, since a step of the clock may move the time that it is derived from.
+    first_trace: Option<TraceId>,
     /// The latest status, until it is known whether this is a new start.
     unjudged: Option<PodStatus>,
 }
@@ -41,12 +43,8 @@ pub enum Standing {
 pub struct Episode {
     /// What began it, unless it is the pod's first.
     restart: Option<Restart>,
-    /// It began before the engine did.
-    reconstructed: bool,
     /// Set once it has been reported as stuck: the steps that had finished by then.
     pub announced: Option<Vec<StepId>>,
-    /// Ready was first seen in the list that followed a gap in the watch.
-    missed_ready: bool,
 }
 
 /// A phase of a container, or an image volume's pull, that is due or under way.
@@ -58,22 +56,30 @@ pub struct Pending {
 }
 
 impl Pod {
-    /// `began` is when the engine did; `watching` is whether the pod watch is live, rather than catching up.
-    pub fn note(&mut self, fact: &Fact, began: Time, watching: bool) {
+    pub fn note(&mut self, fact: &Fact, coverage: &Coverage) {
         let settled = matches!(self.standing, Standing::Settled { .. });
+        if fact.source == Source::Pods
+            && let Some(since) = coverage.behind_since(Source::Pods, fact.at)
+        {
+            self.evidence.status.note_backlog(since, fact.at);
+        }
         match &fact.what {
-            What::Spec(spec) => self.note_spec(spec),
+            What::Settled if matches!(self.standing, Standing::Unknown) => {
+                self.standing = Standing::Settled { since: fact.at };
+            }
+            What::Announced(steps) => {
+                if let Standing::Starting(episode) = &mut self.standing {
+                    episode.announced = Some(steps.iter().copied().map(StepId).collect());
+                }
+            }
+            What::Spec(spec) => self.note_spec(&fact.pod, spec),
             What::Status(status) if matches!(self.standing, Standing::Unknown) => self.unjudged = Some(status.clone()),
             What::PodGone => self.note_gone(fact.at),
             What::Warning(_) | What::Reported(_) | What::PortOpened { .. } if settled => return,
             _ => {}
         }
-        let was_ready = self.evidence.status.ready.is_some();
         self.evidence.note(fact);
-        self.judge(began);
-        if let Standing::Starting(episode) = &mut self.standing {
-            episode.missed_ready |= !watching && !was_ready && self.evidence.status.ready.is_some();
-        }
+        self.judge(coverage);
         if settled
             && matches!(
                 fact.what,
@@ -84,8 +90,10 @@ impl Pod {
         }
     }
 
-    fn note_spec(&mut self, spec: &Arc<PodSpec>) {
+    fn note_spec(&mut self, uid: &str, spec: &Arc<PodSpec>) {
         let received = |spec: &PodSpec| spec.mirror.as_ref().and_then(|mirror| mirror.received);
+        let trace = || assemble::trace_id(uid, received(spec).unwrap_or(spec.created));
+        self.first_trace.get_or_insert_with(trace);
         let Some(known) = self.spec.replace(Arc::clone(spec)) else { return };
         if spec.mirror.is_none() {
             return;
@@ -93,7 +101,7 @@ impl Pod {
         // The same manifest was put back: a new pod under the old UID.
         let put_back = self.gone.take().is_some() && received(spec) > received(&known);
         if put_back && !matches!(self.standing, Standing::Starting(_)) {
-            self.standing = Standing::Unknown;
+            (self.standing, self.first_trace) = (Standing::Unknown, Some(trace()));
         } else {
             self.spec = Some(known);
         }
@@ -112,7 +120,7 @@ impl Pod {
     }
 
     /// Decides whether a pod that is new to the engine is starting, or did so long ago.
-    fn judge(&mut self, began: Time) {
+    fn judge(&mut self, coverage: &Coverage) {
         let (Standing::Unknown, Some(spec), Some(status)) = (&self.standing, &self.spec, &self.unjudged) else {
             return;
         };
@@ -125,31 +133,29 @@ impl Pod {
         let ran_before_it_arrived = spec.mirror.is_some() && runs.min().is_some_and(|second| second + SECOND < arrival);
         // Ready is false from the first status on, so a later transition means that it has been true.
         let changed = |since: Option<Time>| since > status.acknowledged.map(|first| first + SECOND.times(2));
-        let has_been_ready = status.ready.is_some_and(|ready| ready.holds || changed(ready.since));
-        let reconstructed = arrival < began;
-        self.standing = if ran_before_it_arrived || (reconstructed && (over || has_been_ready)) {
+        let is_ready = status.ready.is_some_and(|ready| ready.holds);
+        let was_ready = !is_ready && status.ready.is_some_and(|ready| changed(ready.since));
+        let began = coverage.began.unwrap_or(arrival);
+        let too_old = arrival < coverage.horizon.unwrap_or(began) && (over || is_ready);
+        // Nothing tells when it was first Ready. One that has run to its end is reported as that.
+        let untold = arrival < began && was_ready && (!over || status.deleting);
+        self.standing = if ran_before_it_arrived || too_old || untold {
             Standing::Settled { since: began.max(arrival) }
         } else {
-            Standing::Starting(Episode { reconstructed, ..Episode::default() })
+            Standing::Starting(Episode::default())
         };
         self.unjudged = None;
     }
 
-    fn first_trace(&self, uid: &str) -> TraceId {
-        let born = self
-            .spec
-            .as_ref()
-            .map(|spec| spec.mirror.as_ref().and_then(|mirror| mirror.received).unwrap_or(spec.created));
-        assemble::trace_id(uid, born.unwrap_or_default())
+    pub fn can_start_again(&self) -> bool {
+        self.gone.is_none() && self.evidence.status.deleted.is_none() && self.evidence.status.finished.is_none()
     }
 
-    pub fn begin_again_if_restarted(&mut self) {
+    fn begin_again_if_restarted(&mut self) {
         let (Standing::Settled { since, .. }, Some(spec)) = (&self.standing, &self.spec) else { return };
-        let status = &self.evidence.status;
-        if self.gone.is_some() || status.deleted.is_some() || status.finished.is_some() {
-            return;
-        }
-        if let Some(&restart) = restarts::since(spec, &self.evidence, *since).first() {
+        if self.can_start_again()
+            && let Some(&restart) = restarts::since(spec, &self.evidence, *since).first()
+        {
             self.evidence.begin_again(restart.moment.at);
             self.standing = Standing::Starting(Episode { restart: Some(restart), ..Episode::default() });
         }
@@ -167,16 +173,33 @@ impl Pod {
         status.ready.is_some() || status.finished.is_some() || status.deleted.is_some()
     }
 
-    fn ending(&self, spec: &PodSpec, episode: &Episode) -> Option<(Outcome, Time)> {
+    /// Whether the watch told of the end only after a gap, so that the other sources may be behind too.
+    pub fn ended_unheard(&self) -> bool {
+        let status = &self.evidence.status;
+        let untimed = [status.finished.as_ref().map(|finished| finished.0), status.deleted];
+        let mut endings = untimed.into_iter().flatten().map(Shown::at).chain(status.ready);
+        endings.any(|shown| status.overdue_since(shown).is_some())
+    }
+
+    fn ending(&self, spec: &PodSpec) -> Option<(Outcome, Moment)> {
         let status = &self.evidence.status;
         let ready = status.ready.map(|shown| shown.seen);
         let finished = status.finished.as_ref();
         let first = first_of([ready, finished.map(|finished| finished.0), status.deleted])?;
+        let exactly = |at| Moment { at, slack: Micros::ZERO, source: Source::Pods };
         if let Some(shown) = status.ready.filter(|shown| shown.seen == first) {
-            return Some((Outcome::Ready, if episode.missed_ready { status.decided(shown).at } else { first }));
+            return Some((
+                Outcome::Ready,
+                status.overdue_since(shown).map_or(exactly(first), |_| status.decided(shown)),
+            ));
         }
+        // What has no time of its own, and went unheard, is put at the last that was seen of the pod.
+        let delivery = status.overdue_since(Shown::at(first)).map_or(exactly(first), |since| {
+            let at = self.evidence.last_sign.unwrap_or(since).within(since, first);
+            Moment::inferred(at, first.since(at).max(at.since(since)))
+        });
         let Some((_, succeeded, kubelets_reason, _)) = finished.filter(|_| status.deleted != Some(first)) else {
-            return Some((Outcome::Deleted, first));
+            return Some((Outcome::Deleted, delivery));
         };
         // Sidecars are stopped once the pod is over.
         let deciding =
@@ -184,15 +207,16 @@ impl Pod {
         let instances =
             deciding.filter_map(|container| self.evidence.containers.get(&container.name)?.instances.all().last());
         let exit = instances.filter_map(|instance| Some(instance.seen.exit.as_ref()?.moment.at)).max();
-        Some((if *succeeded { Outcome::Completed } else { Outcome::Failed }, exit.unwrap_or(first).min(first)))
+        let end = exit.map_or(delivery, |exit| exactly(exit.min(first)));
+        Some((if *succeeded { Outcome::Completed } else { Outcome::Failed }, end))
     }
 
     /// The startup under way as of `now`, or as it ended, and what is due in it.
     pub fn describe(&self, uid: &str, node: &NodeEvidence, now: Time) -> Option<(Startup, Vec<Pending>)> {
         let (Standing::Starting(episode), Some(spec)) = (&self.standing, &self.spec) else { return None };
         let (pod, start) = (&self.evidence, self.start()?);
-        let ending = self.ending(spec, episode).map(|(outcome, end)| (outcome, end.max(start)));
-        let as_of = ending.map_or(now.max(start), |(_, end)| end);
+        let ending = self.ending(spec);
+        let as_of = ending.map_or(now, |(_, end)| end.at).max(start);
         let plan = Plan::of(spec);
         let scene = Scene { uid, spec, pod, node, from: start, until: as_of, under_way: ending.is_none() };
         let rounds = timeline::rounds(&plan, &scene, episode.restart);
@@ -206,22 +230,27 @@ impl Pod {
         let sandbox = sandbox.filter(|lane| !lane.steps.is_empty()).and_then(|lane| lane.reached(Milestone::Done));
         let sandbox_ready = sandbox.filter(|due| due.handover == timeline::Handover::AtOnce).map(|due| due.moment.at);
 
-        let first_trace = self.first_trace(uid);
+        let first_trace = self.first_trace?;
         let trace_id = episode.restart.map_or(first_trace, |restart| assemble::trace_id(uid, restart.moment.at));
         let outcome = ending.map_or(Outcome::Starting, |(outcome, _)| outcome);
         let advice = advice::give(spec, &plan, &rounds, outcome);
-        let (steps, omitted_steps) = assemble::steps(&plan, trace_id, rounds, &pod.reported);
+        let (mut steps, omitted_steps) = assemble::steps(&plan, trace_id, rounds, &pod.reported);
+        if let Some((_, end)) = ending {
+            let last = steps.iter_mut().filter(|step| step.end == Some(as_of));
+            last.for_each(|step| step.uncertainty = step.uncertainty.max(end.slack));
+        }
         let first = episode.restart.is_none();
-        let measured = first && outcome == Outcome::Ready && sli::is_eligible(spec) && !episode.missed_ready;
-        let sli =
-            pod.status.all_started.filter(|_| measured).map(|end| sli::measure(spec.created.min(start), end, &steps));
+        let measured = first && outcome == Outcome::Ready && sli::is_eligible(spec);
+        let all_started = pod.status.all_started.filter(|&seen| pod.status.overdue_since(Shown::at(seen)).is_none());
+        let sli = all_started.filter(|_| measured).map(|end| sli::measure(spec.created.min(start), end, &steps));
+        let arrival = if first { timeline::arrival(spec, pod).at } else { start };
         let skew = spec.created.since(start);
         let startup = Startup {
             restart: episode.restart.map(|restart| (restart.trigger, first_trace)),
             ready_to_start_containers: sandbox_ready.map(|at| at.within(start, as_of)),
             sli,
             clock_skew: Some(skew).filter(|&skew| first && spec.mirror.is_none() && skew > Micros::ZERO),
-            reconstructed: episode.reconstructed,
+            reconstructed: Some(arrival) < node.coverage.began || self.ended_unheard(),
             stuck: episode.announced.is_some(),
             announced: episode.announced.clone().unwrap_or_default(),
             sources: pod.sources.iter().copied().filter(|&source| source != Source::Inferred).collect(),
@@ -235,6 +264,7 @@ impl Pod {
 
     pub fn settle(&mut self, end: Time) {
         self.standing = Standing::Settled { since: end };
+        self.evidence.forget_set_up();
         if self.gone.is_some() {
             self.evidence = Evidence::default();
         }

@@ -32,7 +32,7 @@ pub struct Startup {
     pub sli: Option<Micros>,
     /// How far, at the least, the API server's clock is ahead of the node's.
     pub clock_skew: Option<Micros>,
-    /// It began before the agent did, and was rebuilt from what was left to see.
+    /// The agent missed a part of it, which was rebuilt from what was left to see.
     pub reconstructed: bool,
     /// It has passed the deadline for a startup.
     pub stuck: bool,

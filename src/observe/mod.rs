@@ -27,20 +27,29 @@ pub use self::{
     supervisor::Failure,
 };
 use crate::lifecycle::fact::{Fact, Source};
+use crate::lifecycle::time::Time;
 use crate::lifecycle::wants::Wants;
 
 /// Questions for CRI beyond this many are dropped, so that a slow answer never holds up events.
 const QUESTION_LIMIT: usize = 1024;
 
+/// Where the sources take up from.
+pub struct Past {
+    /// The pods that an earlier agent last knew to be in the API.
+    pub pods: Vec<String>,
+    /// What happened on the node before this is of no interest.
+    pub since: Time,
+}
+
 /// Starts the chosen sources on the current runtime. They end when the receiver of `facts` is dropped.
-pub fn spawn(options: Options, facts: mpsc::Sender<Fact>, wants: watch::Receiver<Wants>) {
+pub fn spawn(options: Options, past: Past, facts: mpsc::Sender<Fact>, wants: watch::Receiver<Wants>) {
     let outlet = |source| Outlet::new(source, facts.clone());
     let socket = &options.runtime_socket;
     let events = outlet(Source::Containerd);
     let (ask, questions) = mpsc::channel(QUESTION_LIMIT);
 
     if options.sources.contains(&SourceName::Pods) {
-        supervise(pods::Pods::new(&options), outlet(Source::Pods));
+        supervise(pods::Pods::new(&options, past.pods), outlet(Source::Pods));
     }
     if options.sources.contains(&SourceName::Files) {
         supervise(files::Files::new(options.roots.clone(), wants.clone()), outlet(Source::Files));
@@ -55,6 +64,6 @@ pub fn spawn(options: Options, facts: mpsc::Sender<Fact>, wants: watch::Receiver
         supervise(cri::Cri::new(socket.clone(), wants.clone(), events.state(), questions), outlet(Source::Cri));
     }
     if options.sources.contains(&SourceName::Containerd) {
-        supervise(containerd::Containerd::new(socket.clone(), wants, ask), events);
+        supervise(containerd::Containerd::new(socket.clone(), wants, ask, past.since), events);
     }
 }

@@ -8,12 +8,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::future::OptionFuture;
+use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::{NamespaceResourceScope, ObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
+use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, Span};
 
 use super::cluster;
@@ -21,10 +23,14 @@ use super::options::Options;
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::{PodStatus, What};
 use crate::lifecycle::spec::PodSpec;
+use crate::lifecycle::time::Time;
 use crate::{clock, convert};
 
 /// Longer than this for the list, and the API server counts as unreachable.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+/// A list from the cache may be behind what was heard before it. A pod that it lacks is gone only if the watch
+/// has not brought it within this long.
+const CACHE_LAG: Duration = Duration::from_secs(2);
 
 pub struct Pods {
     node: String,
@@ -33,8 +39,10 @@ pub struct Pods {
 }
 
 impl Pods {
-    pub fn new(options: &Options) -> Self {
-        let known = Known { keep_workload_output: options.keep_workload_output, ..Known::default() };
+    /// Those of `remembered` that the first list lacks are reported as gone.
+    pub fn new(options: &Options, remembered: Vec<String>) -> Self {
+        let unlisted = remembered.into_iter().collect();
+        let known = Known { unlisted, keep_workload_output: options.keep_workload_output, ..Known::default() };
         Self { node: options.node_name(), kubeconfig: options.kubeconfig.clone(), known }
     }
 }
@@ -46,22 +54,43 @@ impl Observer for Pods {
         let (client, server) = cluster::client(cluster::credentials(self.kubeconfig.as_deref()).await?)?;
         let selection = watcher::Config::default().fields(&format!("spec.nodeName={}", self.node)).any_semantic();
         let mut events = pin!(watcher::watcher(Api::<ReducedPod>::all(client), selection).default_backoff());
-        let mut listing = None;
+        let (mut listing, mut heard, mut broken) = (None, clock::now(), None);
+        let mut listed: Option<(Time, Instant)> = None;
         loop {
+            let caught_up =
+                OptionFuture::from(listed.map(|(at, since)| sleep_until(since + CACHE_LAG).map(move |()| at)));
             let next = match &listing {
                 Some(span) => tokio::time::timeout(LIST_TIMEOUT, events.next().instrument(Span::clone(span)))
                     .await
                     .map_err(|error| Failure::new(unreachable(&server), error))?,
-                None => events.next().await,
+                None => tokio::select! {
+                    biased;
+                    next = events.next() => next,
+                    Some(at) = caught_up => {
+                        listed = None;
+                        for (uid, what) in self.known.forget_unlisted() {
+                            outlet.send(at, &uid, what).await;
+                        }
+                        continue;
+                    }
+                },
             };
             let at = clock::now();
             let event = match next.ok_or_else(|| Failure::new(unreachable(&server), anyhow::anyhow!("watch ended")))? {
                 Ok(event) => event,
-                // The watcher mends these itself: it resumes a broken stream, and lists when too far behind.
-                Err(watcher::Error::WatchFailed(_)) => continue,
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
+                Err(error) if mends_itself(&error) => {
+                    broken = Some(Instant::now());
+                    continue;
+                }
                 Err(error) => return Err(explain(error, &server)),
             };
+            // A list's first item may come long after its beginning is announced.
+            if !matches!(event, Event::Init) {
+                let since = std::mem::replace(&mut heard, at);
+                if broken.take().is_some_and(|broken| broken.elapsed() < LIST_TIMEOUT) {
+                    outlet.send(at, "", What::Stalled { since }).await;
+                }
+            }
             let (begins, completes) = (matches!(event, Event::Init), matches!(event, Event::InitDone));
             for (uid, what) in self.known.changes(event) {
                 outlet.send(at, &uid, what).await;
@@ -69,7 +98,7 @@ impl Observer for Pods {
             if begins {
                 listing = Some(tracing::debug_span!("list pods", node = self.node));
             } else if completes {
-                listing = None;
+                (listing, listed) = (None, Some((at, Instant::now())));
                 if self.known.pods.is_empty() {
                     let advice = format!("node {} has no pods yet; if it should, set --node-name", self.node);
                     outlet.report(&Failure::Absent(advice));
@@ -77,6 +106,14 @@ impl Observer for Pods {
                 outlet.up().await;
             }
         }
+    }
+}
+
+/// The watcher resumes a broken stream, and lists when it is too far behind.
+fn mends_itself(error: &watcher::Error) -> bool {
+    match error {
+        watcher::Error::WatchError(status) => status.code == 410,
+        _ => matches!(error, watcher::Error::WatchFailed(_)),
     }
 }
 
@@ -103,7 +140,7 @@ fn unreachable(server: &str) -> String {
 #[derive(Default)]
 struct Known {
     pods: HashMap<String, (Arc<PodSpec>, PodStatus)>,
-    /// Those that the list under way has not yet shown.
+    /// Those that have not been shown since the latest list began.
     unlisted: HashSet<String>,
     keep_workload_output: bool,
 }
@@ -112,7 +149,7 @@ impl Known {
     fn changes(&mut self, event: Event<ReducedPod>) -> Vec<(String, What)> {
         match event {
             Event::Init => {
-                self.unlisted = self.pods.keys().cloned().collect();
+                self.unlisted.extend(self.pods.keys().cloned());
                 Vec::new()
             }
             Event::InitApply(pod) | Event::Apply(pod) => self.update(pod),
@@ -122,8 +159,12 @@ impl Known {
                 changes.push(self.forget(uid));
                 changes
             }
-            Event::InitDone => std::mem::take(&mut self.unlisted).into_iter().map(|uid| self.forget(uid)).collect(),
+            Event::InitDone => Vec::new(),
         }
+    }
+
+    fn forget_unlisted(&mut self) -> Vec<(String, What)> {
+        std::mem::take(&mut self.unlisted).into_iter().map(|uid| self.forget(uid)).collect()
     }
 
     fn update(&mut self, ReducedPod { uid, spec, status, status_with_output, .. }: ReducedPod) -> Vec<(String, What)> {
@@ -226,10 +267,13 @@ mod tests {
         assert!(matches!(first[..], [(_, What::Spec(_)), (_, What::Status(_))]));
         known.changes(Event::Apply(pod("changed", "Pending")));
         known.changes(Event::Apply(pod("deleted", "Pending")));
+        known.changes(Event::Apply(pod("newer than the cache", "Pending")));
 
         let (same, changed) = (pod("same", "Running"), pod("changed", "Running"));
-        let expected = [("changed".into(), What::Status(changed.status.clone())), ("deleted".into(), What::PodGone)];
+        let expected = [("changed".into(), What::Status(changed.status.clone()))];
         let list = [Event::Init, Event::InitApply(same), Event::InitApply(changed), Event::InitDone];
         assert_eq!(list.into_iter().flat_map(|event| known.changes(event)).collect::<Vec<_>>(), expected);
+        assert_eq!(known.changes(Event::Apply(pod("newer than the cache", "Pending"))), []);
+        assert_eq!(known.forget_unlisted(), [("deleted".into(), What::PodGone)]);
     }
 }

@@ -12,6 +12,8 @@ use tonic::{Code, Response, Status};
 use tracing::Instrument;
 
 use super::supervisor::Failure;
+use crate::clock;
+use crate::lifecycle::time::Time;
 use crate::wire::cri::image_service_client::ImageServiceClient;
 use crate::wire::cri::runtime_service_client::RuntimeServiceClient;
 use crate::wire::cri::{self, ContainerFilter, ImageSpec, PodSandboxFilter};
@@ -30,6 +32,8 @@ const USUAL_SOCKETS: [&str; 6] = [
 ];
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PID_PATIENCE: Duration = Duration::from_millis(250);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(320);
 /// The kubelet's own limit on a reply.
 const REPLY_LIMIT: usize = 16 << 20;
 
@@ -165,10 +169,14 @@ impl<T, F: Future<Output = Result<Response<T>, Status>>> Reply<T> for F {}
 
 async fn bounded<T>(method: &str, reply: impl Reply<T>) -> Result<T, Status> {
     let span = tracing::debug_span!("runtime call", otel.name = method, otel.kind = "client");
-    match tokio::time::timeout(CALL_TIMEOUT, reply).instrument(span).await {
-        Ok(reply) => reply.map(Response::into_inner),
-        Err(_) => Err(Status::deadline_exceeded(format!("{method} took over {CALL_TIMEOUT:?}"))),
+    let mut reply = std::pin::pin!(reply.instrument(span));
+    // Second by second, so that time in which the agent was frozen is not held against the runtime.
+    for _ in 0..CALL_TIMEOUT.as_secs() {
+        if let Ok(reply) = tokio::time::timeout(Duration::from_secs(1), &mut reply).await {
+            return reply.map(Response::into_inner);
+        }
     }
+    Err(Status::deadline_exceeded(format!("{method} took over {CALL_TIMEOUT:?}")))
 }
 
 fn unanswered(socket: &Path) -> String {
@@ -179,21 +187,23 @@ fn selector(pod: Option<&str>) -> HashMap<String, String> {
     pod.map(|pod| (POD_UID_LABEL.to_owned(), pod.to_owned())).into_iter().collect()
 }
 
-/// Asks at once and then at doubling intervals, for a thing that the runtime is about to know.
-pub async fn soon<T, F>(patience: Duration, mut ask: impl FnMut() -> F) -> Result<Option<T>, Failure>
+/// Asks at growing intervals for a thing that the runtime is about to know. With it comes the time of the
+/// last question that was too early.
+pub async fn soon<T, F>(patience: Duration, mut ask: impl FnMut() -> F) -> Result<Option<(T, Option<Time>)>, Failure>
 where
     F: Future<Output = Result<Option<T>, Failure>>,
 {
     let deadline = tokio::time::Instant::now() + patience;
-    let mut pause = Duration::from_millis(4);
-    loop {
-        let answer = ask().await?;
-        if answer.is_some() || tokio::time::Instant::now() + pause > deadline {
-            return Ok(answer);
-        }
+    let (mut pause, mut absent) = (FIRST_PAUSE, None);
+    while tokio::time::Instant::now() + pause <= deadline {
         tokio::time::sleep(pause).await;
-        pause *= 2;
+        let asked = clock::now();
+        if let Some(answer) = ask().await? {
+            return Ok(Some((answer, absent)));
+        }
+        (pause, absent) = ((pause * 4).min(LONGEST_PAUSE), Some(asked));
     }
+    Ok(None)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod reader;
 mod recorder;
 mod replay;
+mod scribe;
 #[cfg(test)]
 mod tests;
 
@@ -16,9 +17,11 @@ pub use reader::Reader;
 pub use reader::check;
 pub use recorder::Recorder;
 pub use replay::{OldestFirst, Replay};
+pub use scribe::{Scribe, private_file};
 
 const FORMAT: &str = "podspan-recording";
-const VERSION: u64 = 1;
+/// Version 2 only added kinds of fact, so the same code reads both.
+const VERSION: u64 = 2;
 /// In bytes, with the line's end.
 const LINE_LIMIT: usize = 1 << 20;
 

@@ -47,8 +47,8 @@ impl<R: BufRead> Reader<R> {
         let header: Value = serde_json::from_slice(self.text()).unwrap_or_default();
         ensure!(header["format"] == FORMAT, "{name} is not a podspan recording, as it has no such header: {CURE}");
         ensure!(
-            header["version"] == VERSION,
-            "{name} is a recording of version {:.40}, and this podspan reads version {VERSION}: \
+            header["version"].as_u64().is_some_and(|version| (1..=VERSION).contains(&version)),
+            "{name} is a recording of version {:.40}, and this podspan reads versions 1 to {VERSION}: \
              use the podspan that wrote it, or a newer one",
             printable(&header["version"].to_string()),
         );

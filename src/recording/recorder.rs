@@ -1,26 +1,20 @@
-//! Writes a recording on a thread of its own, so that no disk can hold up the engine.
+//! Writes a recording, and rotates it.
 
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Once};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Entry, FORMAT, Header, LINE_LIMIT, VERSION};
+use super::{Entry, FORMAT, Header, LINE_LIMIT, Scribe, VERSION, private_file};
 
 const DROPPED: &str = "podspan_recording_dropped_facts_total";
 const QUEUE_LIMIT: usize = 4096;
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Recorder {
-    /// Boxed, because the channel allocates all of its slots at once.
-    queue: SyncSender<Box<Entry>>,
-    /// Disconnects when the thread ends. Unlike a join, it can be waited for with a timeout.
-    finished: Receiver<()>,
+    scribe: Scribe<Box<Entry>>,
     losses: Arc<Losses>,
 }
 
@@ -54,31 +48,25 @@ impl Recorder {
         metrics::describe_counter!(DROPPED, "Facts left out of the recording because its disk was full or slow");
         metrics::counter!(DROPPED).increment(0);
         let losses = Arc::new(Losses { path, warning: Once::new() });
-        let (queue, entries) = mpsc::sync_channel::<Box<Entry>>(QUEUE_LIMIT);
-        let (running, finished) = mpsc::channel();
-        let recorder = Self { queue, finished, losses: losses.clone() };
-        std::thread::Builder::new().name("recorder".to_owned()).spawn(move || {
-            for entry in entries {
-                if let Err(error) = line(&entry).and_then(|line| output.append(&line)) {
-                    losses.count(error);
-                }
+        let shared = losses.clone();
+        let scribe = Scribe::start("recorder", QUEUE_LIMIT, move |entry: Box<Entry>| {
+            if let Err(error) = line(&entry).and_then(|line| output.append(&line)) {
+                shared.count(error);
             }
-            drop(running);
         })?;
-        Ok(recorder)
+        Ok(Self { scribe, losses })
     }
 
     /// Never blocks: an entry that finds the queue full is dropped and counted.
     pub fn record(&self, entry: &Entry) {
-        if self.queue.try_send(Box::new(entry.clone())).is_err() {
+        if !self.scribe.offer(Box::new(entry.clone())) {
             self.losses.count("the disk does not keep up");
         }
     }
 
     /// Waits for the queue to be written, five seconds at most.
     pub fn close(self) {
-        drop(self.queue);
-        if self.finished.recv_timeout(CLOSE_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
+        if !self.scribe.close() {
             tracing::warn!("{} lacks its last facts: the disk does not answer", self.losses.path.display());
         }
     }
@@ -115,10 +103,7 @@ impl Output {
 
     fn begin(&mut self) -> io::Result<File> {
         self.set_aside()?;
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let mut file = options.write(true).create_new(true).open(&self.path)?;
+        let mut file = private_file().create_new(true).open(&self.path)?;
         if let Err(error) = file.write_all(&self.header) {
             // The next attempt must not put this stump in the place of the previous recording.
             fs::remove_file(&self.path)?;

@@ -14,7 +14,7 @@ pub fn of_startup(startup: &Startup) -> Vec<(Ink, String)> {
         (*sandbox_failures > 0).then(|| (BAD, format!("sandbox failures: {sandbox_failures}"))),
         (!trigger.is_empty()).then(|| (WAIT, format!("restart: {trigger}"))),
         (!first_trace_id.is_empty()).then(|| (WAIT, format!("first {first_trace_id}"))),
-        startup.reconstructed.then(|| (WAIT, "began before podspan did".to_owned())),
+        startup.reconstructed.then(|| (WAIT, "rebuilt after a gap".to_owned())),
         startup.clock_skew_seconds.map(|skew| (WAIT, format!("API server's clock {} ahead", duration(skew)))),
         (*omitted_steps > 0).then(|| (WAIT, format!("steps omitted: {omitted_steps}"))),
     ];

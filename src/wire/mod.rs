@@ -14,6 +14,10 @@ pub mod containerd {
         tonic::include_proto!("containerd.services.events.v1");
     }
 
+    pub mod images {
+        tonic::include_proto!("containerd.services.images.v1");
+    }
+
     pub mod leases {
         tonic::include_proto!("containerd.services.leases.v1");
     }

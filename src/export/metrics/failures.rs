@@ -52,6 +52,17 @@ struct Run {
 }
 
 impl Ledger {
+    /// One in which all of the startup's failures so far have been counted.
+    pub fn of_counted(startup: &Startup) -> Self {
+        let account = |runs: Vec<Run>| Account { counted: runs.last().map_or(0, |run| run.last), waiting: None };
+        Self(
+            runs(startup)
+                .into_iter()
+                .map(|((kind, subject), runs)| ((kind.into(), subject.into()), account(runs)))
+                .collect(),
+        )
+    }
+
     /// Calls `count` with the kind, reason and number of the attempts that have become due.
     pub fn settle(&mut self, startup: &Startup, mut count: impl FnMut(&str, &'static str, u64)) {
         for ((kind, subject), runs) in runs(startup) {

@@ -75,6 +75,11 @@ impl StartupMetrics {
         });
     }
 
+    pub fn take_over(&mut self, startup: &Startup) {
+        self.failures.insert(startup.trace_id, Ledger::of_counted(startup));
+        self.progress(startup);
+    }
+
     pub fn stuck(&mut self, startup: &Startup) {
         self.progress(startup);
         if startup.restart.is_none() {

@@ -144,3 +144,12 @@ fn each_failed_attempt_counts_once_under_its_settled_reason() {
         [Some(5.0), Some(0.0), None]
     );
 }
+
+#[test]
+fn attempts_that_an_earlier_agent_counted_are_not_counted_again() {
+    let mut exporter = start("", &[]).unwrap();
+    exporter.take_over(&failing(1, 3, reason::TIMEOUT, 20));
+    exporter.finished(&ended(failing(1, 5, reason::TIMEOUT, 40), Outcome::Deleted));
+    let series = r#"podspan_step_failures_total{step="sandbox",reason="timeout"}"#;
+    assert_eq!(scraped(&exporter.metrics(), series), Some(2.0));
+}

@@ -41,6 +41,8 @@ impl<K: Ord, V: Default> Attempts<K, V> {
             if at <= self.omitted_until {
                 return;
             }
+            // Most things are attempted once.
+            self.kept.reserve_exact(1);
             self.kept.push(Attempt { key: key.to_owned(), began: at, count: 1, seen: V::default() });
         }
         let index = known.unwrap_or(self.kept.len() - 1);

@@ -48,8 +48,8 @@ impl ContainerEvidence {
         self.instances.note(id, moment.at, |instance| {
             match stage {
                 ContainerStage::Prepared => keep_best(&mut instance.prepared, moment),
-                ContainerStage::Created => keep_best(&mut instance.created, moment),
-                ContainerStage::Started => keep_best(&mut instance.started, moment),
+                ContainerStage::Created => keep_last(&mut instance.created, moment),
+                ContainerStage::Started => keep_last(&mut instance.started, moment),
                 ContainerStage::Exited { code, reason } => note_end(&mut instance.exit, moment, *code, reason),
                 // Probes go on for as long as it lives, and would crowd out the one that passed.
                 _ if instance.shown_ready.is_some_and(|shown| moment.at > shown.seen) => {}
@@ -128,6 +128,11 @@ impl Instance {
 fn holds_back_the_next(pod: &PodStatus, status: &ContainerStatus) -> bool {
     let next = pod.containers.iter().skip_while(|other| other.name != status.name).nth(1);
     next.is_some_and(|next| next.current.is_none() && next.previous.is_none())
+}
+
+/// Of two signs from within one call, the later is nearer its end. On a busy node they lie seconds apart.
+fn keep_last(known: &mut Option<Moment>, sign: Moment) {
+    *known = known.filter(|known| known.slack <= sign.slack).max(Some(sign));
 }
 
 fn note_end(known: &mut Option<Ended>, moment: Moment, code: i32, reason: &str) {

@@ -3,6 +3,7 @@
 
 mod attempts;
 mod container;
+mod coverage;
 mod node;
 mod status;
 
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use attempts::{Attempt, Attempts};
 pub use container::{ContainerEvidence, Ended, Instance};
+pub use coverage::{CATCHING_UP, Coverage};
 pub use node::{Lease, NodeEvidence, Pull};
 pub use status::{Shown, StatusEvidence};
 
@@ -28,6 +30,8 @@ pub struct Evidence {
     /// When the kubelet received it.
     pub received: Option<Time>,
     pub directory: Option<Time>,
+    /// The latest thing that the node itself showed.
+    pub last_sign: Option<Time>,
     /// By directory name.
     pub volumes: BTreeMap<String, VolumeEvidence>,
     pub claims: BTreeMap<String, ClaimEvidence>,
@@ -65,9 +69,12 @@ pub struct ClaimEvidence {
 pub struct Sandbox {
     pub created: Option<Moment>,
     pub running: Option<Moment>,
+    pub listed: Option<Moment>,
     pub stopped: Option<Moment>,
     pub pid: Option<u32>,
     pub netns: Option<String>,
+    /// When its loopback interface was ready.
+    pub loopback: Option<Time>,
     /// By interface, loopback left out: when it was ready, and the network's name.
     pub networks: BTreeMap<String, (Time, String)>,
 }
@@ -76,6 +83,9 @@ impl Evidence {
     pub fn note(&mut self, fact: &Fact) {
         let at = fact.at;
         self.sources.insert(fact.source);
+        if matches!(fact.source, Source::Cri | Source::Containerd | Source::Files) {
+            self.last_sign = self.last_sign.max(Some(at));
+        }
         match &fact.what {
             What::Spec(_) => keep_first(&mut self.sighted, at),
             What::Status(status) => {
@@ -97,7 +107,9 @@ impl Evidence {
                 if !netns.is_empty() {
                     sandbox.netns = Some(netns.clone());
                 }
-                if interface != "lo" && sandbox.networks.len() < NAME_LIMIT {
+                if interface == "lo" {
+                    keep_first(&mut sandbox.loopback, at);
+                } else if sandbox.networks.len() < NAME_LIMIT {
                     let ready = sandbox.networks.entry(interface.clone()).or_insert_with(|| (at, network.clone()));
                     ready.0 = ready.0.min(at);
                 }
@@ -153,6 +165,11 @@ impl Evidence {
         }
     }
 
+    /// Lets go of the set-up, which no later startup repeats.
+    pub fn forget_set_up(&mut self) {
+        (self.volumes, self.claims, self.ports, self.warnings, self.reported) = Default::default();
+    }
+
     /// Lets go of what belongs to earlier startups of the same pod.
     pub fn begin_again(&mut self, from: Time) {
         self.status.begin_again(from);
@@ -200,6 +217,7 @@ impl Sandbox {
                 keep_best(&mut self.running, moment.with_slack(*slack));
                 self.pid = self.pid.max(*pid);
             }
+            SandboxStage::Listed { slack } => keep_best(&mut self.listed, Moment { slack: *slack, ..moment }),
             SandboxStage::Stopped => keep_best(&mut self.stopped, moment),
         }
     }

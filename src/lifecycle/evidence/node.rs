@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
+use super::Coverage;
 use crate::lifecycle::fact::{Fact, LayerStage, Source, What};
 use crate::lifecycle::moment::{Moment, keep_first};
 use crate::lifecycle::time::{Micros, Time};
@@ -12,8 +13,7 @@ const HISTORY: usize = 1024;
 
 #[derive(Debug, Default)]
 pub struct NodeEvidence {
-    /// Each source's latest state, and its time.
-    sources: BTreeMap<Source, (Time, bool)>,
+    pub coverage: Coverage,
     pulls: BTreeMap<(Time, String), Pull>,
     leases: History<Lease>,
     namespaces: History<Namespace>,
@@ -50,42 +50,38 @@ pub struct Namespace {
 /// Entries by name, of which the oldest are let go.
 #[derive(Debug, Default)]
 struct History<V> {
-    entries: BTreeMap<String, (Time, V)>,
-    by_age: BTreeSet<(Time, String)>,
+    /// When each was first heard of.
+    ages: BTreeMap<String, Time>,
+    entries: BTreeMap<(Time, String), V>,
 }
 
 impl<V: Default> History<V> {
     fn note(&mut self, name: &str, at: Time, update: impl FnOnce(&mut V)) {
-        let (first, value) = self.entries.entry(name.to_owned()).or_insert_with(|| (Time::MAX, V::default()));
-        update(value);
-        if at < *first {
-            self.by_age.remove(&(*first, name.to_owned()));
-            self.by_age.insert((at, name.to_owned()));
-            *first = at;
-        }
-        if self.by_age.len() > HISTORY
-            && let Some((_, oldest)) = self.by_age.pop_first()
+        let first = self.ages.entry(name.to_owned()).or_insert(at);
+        let mut value = self.entries.remove(&(*first, name.to_owned())).unwrap_or_default();
+        update(&mut value);
+        *first = at.min(*first);
+        self.entries.insert((*first, name.to_owned()), value);
+        if self.entries.len() > HISTORY
+            && let Some(((_, oldest), _)) = self.entries.pop_first()
         {
-            self.entries.remove(&oldest);
+            self.ages.remove(&oldest);
         }
     }
 
     fn get(&self, name: &str) -> Option<&V> {
-        self.entries.get(name).map(|(_, value)| value)
+        self.entries.get(&(*self.ages.get(name)?, name.to_owned()))
     }
 
     fn since(&self, from: Time) -> impl Iterator<Item = &V> {
-        self.by_age.range((from, String::new())..).filter_map(|(_, name)| self.get(name))
+        self.entries.range((from, String::new())..).map(|(_, value)| value)
     }
 }
 
 impl NodeEvidence {
     pub fn note(&mut self, fact: &Fact) {
         let at = fact.at;
-        // A source that speaks is up until it says otherwise: a rotated recording begins in mid-stream.
-        let state = self.sources.entry(fact.source).or_insert((Time::MIN, true));
         match &fact.what {
-            What::SourceUp(up) => *state = (*state).max((at, *up)),
             What::LeaseMade { id } => self.leases.note(id, at, |lease| keep_first(&mut lease.made, at)),
             What::LeaseGone { id, last_listed } => {
                 self.leases.note(id, at, |lease| keep_first(&mut lease.gone, (*last_listed, at)));
@@ -109,7 +105,7 @@ impl NodeEvidence {
     }
 
     pub fn is_up(&self, source: Source) -> bool {
-        self.sources.get(&source).is_some_and(|&(_, up)| up)
+        self.coverage.is_up(source)
     }
 
     pub fn sees_runtime(&self) -> bool {

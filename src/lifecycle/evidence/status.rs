@@ -9,6 +9,8 @@ use crate::lifecycle::time::{Micros, Time};
 
 /// No status is taken to be fresher than this.
 const LEAST_LAG: Micros = Micros::millis(250);
+/// A status that is later than this was held up by a watch that had died in silence, and not by the kubelet.
+const LONGEST_LAG: Micros = Micros::seconds(60);
 
 /// The first status to show something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +26,8 @@ pub struct StatusEvidence {
     pub epoch: Option<Time>,
     /// The latest status's time, and whether it showed the sandbox and a restart of all containers.
     latest: Option<(Time, bool, bool)>,
+    /// Statuses that were delivered between these times may have been waiting since the first.
+    backlog: Option<(Time, Time)>,
     pub acknowledged: Option<Time>,
     /// Every container has started at least once.
     pub all_started: Option<Time>,
@@ -100,8 +104,30 @@ impl StatusEvidence {
         }
     }
 
+    /// What the watch delivered at `seen` may be as old as `since`.
+    pub fn note_backlog(&mut self, since: Time, seen: Time) {
+        let (from, until) = self.backlog.unwrap_or((since, seen));
+        self.backlog = Some((from.min(since), until.max(seen)));
+    }
+
+    /// If it came out of a backlog: the earliest that it can have happened.
+    pub fn overdue_since(&self, shown: Shown) -> Option<Time> {
+        if shown.second.is_some_and(|second| shown.seen.since(second) > LONGEST_LAG) {
+            return shown.second;
+        }
+        let (from, until) = self.backlog?;
+        let overdue = (from..=until).contains(&shown.seen) && shown.second.is_none_or(|it| it + SECOND < shown.seen);
+        overdue.then(|| from.max(shown.second.or(self.acknowledged).unwrap_or(from)))
+    }
+
+    /// When it was delivered, or would have been at the latest to an agent that was listening.
+    pub fn delivered(&self, shown: Shown) -> Time {
+        self.overdue_since(shown).map_or(shown.seen, |_| self.decided(shown).at)
+    }
+
     pub fn begin_again(&mut self, from: Time) {
         self.epoch = Some(from);
+        self.backlog.take_if(|(_, until)| *until < from);
         (self.all_started, self.containers_ready, self.ready, self.sandbox_ready) = (None, None, None, None);
         self.restarts_of_all.retain(|restart| restart.began >= from);
         self.sandbox_losses.retain(|loss| loss.began >= from);
@@ -110,7 +136,12 @@ impl StatusEvidence {
     /// When the kubelet decided what a status shows: before its delivery, and within its condition's second.
     pub fn decided(&self, shown: Shown) -> Moment {
         let Some(second) = shown.second else {
-            return Moment { at: shown.seen, slack: self.lag(), source: Source::Pods };
+            let Some(since) = self.overdue_since(shown) else {
+                return Moment { at: shown.seen, slack: self.lag(), source: Source::Pods };
+            };
+            let ready = self.ready.and_then(|ready| Some(ready.second? + SECOND));
+            let at = ready.map_or(shown.seen, |ready| ready.min(shown.seen));
+            return Moment { at, slack: self.lag().max(at.since(since)), source: Source::Pods };
         };
         let at = shown.seen.min(second + SECOND);
         Moment::sharp(at, Source::Pods).with_slack(at.distance(second))
@@ -119,6 +150,7 @@ impl StatusEvidence {
     /// The most that this pod's statuses can have been late, going by those that carry a time.
     fn lag(&self) -> Micros {
         let timed = [self.sandbox_ready, self.containers_ready, self.ready].into_iter().flatten();
+        let timed = timed.filter(|&shown| self.overdue_since(shown).is_none());
         timed.filter_map(|shown| Some(shown.seen.since(shown.second?))).fold(LEAST_LAG, Micros::max)
     }
 }

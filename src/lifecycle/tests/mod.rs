@@ -3,8 +3,9 @@
 mod advice;
 mod documented;
 mod failures;
+mod gaps;
 mod ordinary;
 mod properties;
-mod recordings;
+pub mod recordings;
 mod restarts;
 pub mod story;

@@ -82,7 +82,7 @@ proptest! {
         }
         engine.advance(end + Micros::seconds(3600));
         prop_assert_eq!((engine.pod_count(), engine.next_deadline()), (0, None));
-        prop_assert_eq!(engine.wants(), Default::default());
+        prop_assert_eq!(engine.poll_wants().unwrap_or_default(), Default::default());
 
         let (mut under_way, mut finished, mut spans) = (HashSet::new(), HashSet::new(), HashSet::new());
         while let Some(output) = engine.poll_output() {

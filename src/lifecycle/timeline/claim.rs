@@ -3,12 +3,15 @@
 
 use super::lane::{Handover, Lane};
 use super::scene::{Scene, Warned};
+use crate::lifecycle::fact::Source;
 use crate::lifecycle::moment::{Moment, NODE_SLACK, SECOND};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{kind, reason};
 
 /// The kubelet gives up on a driver after 45 s, so anything longer was more than one attempt.
 const LONGEST_CALL: Micros = Micros::seconds(46);
+/// How often the kubelet looks whether the volumes are ready.
+const VOLUME_POLL: Micros = Micros::millis(300);
 
 pub fn draw(lane: &mut Lane, scene: &Scene<'_>, claim: &str, later: Option<Time>) {
     let warned = scene.warned(|warning| warning.reason == "FailedPrepareDynamicResources");
@@ -21,6 +24,12 @@ pub fn draw(lane: &mut Lane, scene: &Scene<'_>, claim: &str, later: Option<Time>
         };
     }
 
+    // Only the latest checkpoint is left of those that were written in a gap.
+    let rewritten = listed.is_some_and(|listed| scene.missed(Source::Files, lane.cursor.at, listed));
+    let listed = listed.filter(|_| !rewritten);
+    if rewritten {
+        lane.cursor = lane.cursor.with_slack(VOLUME_POLL);
+    }
     let mut begin = listed.map_or(lane.cursor, Moment::file);
     let mut checkpoints = scene.node.checkpoints(begin.at, later.map_or(begin.at, |later| later + NODE_SLACK));
     let end = later.map(|later| Moment::file(checkpoints.next().map_or(later, |written| written.min(later))));

@@ -3,8 +3,8 @@
 use super::container::{Flow, Life};
 use super::lane::{Handover, Lane};
 use super::pull;
-use crate::lifecycle::evidence::Attempt;
-use crate::lifecycle::fact::Waiting;
+use crate::lifecycle::evidence::{Attempt, Ended};
+use crate::lifecycle::fact::{Source, Waiting};
 use crate::lifecycle::moment::{Moment, SECOND, first_of};
 use crate::lifecycle::spec::Handler;
 use crate::lifecycle::time::{Micros, Time};
@@ -115,7 +115,11 @@ impl Life<'_> {
 
     pub(super) fn draw_start(&self, lane: &mut Lane) -> Flow {
         let name = &self.container.name;
-        let refused = self.exit.filter(|exit| exit.reason == "StartError");
+        // One that was made and then replaced, with no start or exit seen, fell with the runtime.
+        let abandoned = |exit: &Ended| {
+            exit.moment.source == Source::Inferred && self.instance.created.is_some() && self.instance.started.is_none()
+        };
+        let refused = self.exit.filter(|exit| exit.reason == "StartError" || abandoned(exit));
         let ran = self.exit.map(|exit| exit.moment.with_slack(exit.moment.at.since(lane.cursor.at)));
         let end = refused.map(|exit| exit.moment).or(self.instance.started).or(ran);
         let step = match end.filter(|_| self.instance.created.is_none()) {
@@ -132,7 +136,7 @@ impl Life<'_> {
                     reason::RUNTIME_FAILED,
                     told.map_or("the container's process could not be started", |told| told.message),
                 );
-                step.set("process.exit.code", i64::from(exit.code));
+                step.set_known("process.exit.code", (!abandoned(exit)).then_some(i64::from(exit.code)));
                 Flow::Failed
             }
             (None, Some(_)) => Flow::Passed,
@@ -146,7 +150,7 @@ impl Life<'_> {
         let exec_end = exec.and_then(|exec| exec.seen.as_ref());
         // Nothing else happens in the pod while a hook runs.
         let later = self.later.filter(|&later| later > lane.cursor.at);
-        let shown = self.instance.shown_running.map(|shown| shown.seen).filter(|&seen| self.scene.holds(seen));
+        let shown = self.scene.delivered(self.instance.shown_running);
         let bound = first_of([later, shown, self.exit.map(|exit| exit.moment.at)]);
         let end = match handler {
             Handler::Sleep { seconds } => {

@@ -3,9 +3,9 @@
 use super::container::{Flow, Life};
 use super::describe;
 use super::lane::{Handover, Lane};
-use crate::lifecycle::evidence::{Attempt, Ended};
+use crate::lifecycle::evidence::{Attempt, Ended, Shown};
 use crate::lifecycle::fact::Source;
-use crate::lifecycle::moment::Moment;
+use crate::lifecycle::moment::{Moment, SECOND, first_of};
 use crate::lifecycle::rules::Phase;
 use crate::lifecycle::spec::{Handler, Probe, Role};
 use crate::lifecycle::time::{Micros, Time};
@@ -26,7 +26,11 @@ pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
     // The status may lag behind the container that a sidecar's probe let through.
     let released = life.later.filter(|&later| startup && container.role == Role::Sidecar && later > from.at);
     let released = released.filter(|&later| exit.is_none_or(|exit| later < exit.moment.at));
-    let decided = scene.decided(shown).or(released.map(|later| Moment::inferred(later, later.since(from.at))));
+    let released = released.map(|later| Moment::inferred(later, later.since(from.at)));
+    let decided = match shown.filter(|&shown| scene.pod.status.overdue_since(shown).is_some()) {
+        Some(overdue) => first_of([Some(decided_unheard(life, overdue, from)), released]),
+        None => scene.decided(shown).or(released),
+    };
     let until = decided.map_or(scene.until, |decided| decided.at);
     let execs = instance.execs.all().iter().filter(|exec| probe.handler == Handler::Exec && exec.began > from.at);
     let execs: Vec<&Exec> = execs.filter(|exec| exec.began <= until).collect();
@@ -66,9 +70,21 @@ pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
         (Some(passed), _) => {
             let opened = probe.handler.port().and_then(|port| scene.pod.ports.get(&port));
             let opened = opened.and_then(|openings| openings.iter().rfind(|opened| opened.earliest() <= passed.at));
+            // It opened after the container began, however long nobody had looked.
+            let opened = opened.map(|&it| Moment { slack: it.slack.min(it.at.distance(from.earliest())), ..it });
+            let opened = opened.filter(|opened| opened.slack < SECOND.times(2));
+            // An open port passes a TCP probe, so a status that is over a period later was held up in the kubelet.
+            let period = Micros::seconds(probe.period_seconds.into()).times(probe.success_threshold.into());
+            let sure = from.at + Micros::seconds(probe.initial_delay_seconds.into());
+            if let Some(sure) =
+                opened.map(|opened| opened.at.max(sure)).filter(|&sure| sure + period + SECOND < passed.at)
+                && matches!(probe.handler, Handler::Tcp { .. })
+            {
+                step.end = step.end.map(|end| end.with_slack(passed.at.since(sure)));
+            }
             let attempts_seen = passed.source == Source::Containerd;
             let last_failure = if attempts_seen { last_failure } else { previous_attempt(life, probe, passed) };
-            let since = [Some(from), opened.copied(), last_failure].into_iter().flatten().max().unwrap_or(from);
+            let since = [Some(from), opened, last_failure].into_iter().flatten().max().unwrap_or(from);
             let wait = step.part(kind::WAIT_PROBE, Moment { at: since.at.min(passed.at), ..since }, Some(passed));
             wait.set_known("podspan.probe.port_opened", opened.map(|opened| opened.at.to_string()));
             lane.handover = if startup { Handover::NextSync } else { Handover::StatusUpdate };
@@ -87,6 +103,13 @@ pub fn draw(lane: &mut Lane, life: &Life<'_>, phase: Phase) -> Flow {
     }
 }
 
+/// A status out of a backlog dates only the last of the pod's probes to pass.
+fn decided_unheard(life: &Life<'_>, shown: Shown, from: Moment) -> Moment {
+    let decided = life.scene.pod.status.decided(shown);
+    let lasting = life.scene.spec.containers.iter().filter(|container| container.role != Role::Init);
+    if lasting.count() > 1 { decided.with_slack(decided.at.since(from.at)) } else { decided }
+}
+
 fn passing_exec(execs: &[&Exec], probe: Probe, confusable: bool) -> Option<Moment> {
     let ends = execs.iter().filter_map(|exec| exec.seen.as_ref());
     let mut in_a_row = 0;
@@ -102,6 +125,9 @@ fn passing_exec(execs: &[&Exec], probe: Probe, confusable: bool) -> Option<Momen
 fn previous_attempt(life: &Life<'_>, probe: Probe, passed: Moment) -> Option<Moment> {
     let at = passed.at - Micros::seconds(probe.period_seconds.into()).times(probe.success_threshold.into());
     let delayed_until: Time = life.instance.started?.at + Micros::seconds(probe.initial_delay_seconds.into());
-    let running = life.instance.shown_running?.seen - Micros::millis(100);
+    let running = match life.instance.shown_running? {
+        shown if life.scene.pod.status.overdue_since(shown).is_some() => life.instance.started?.at + SECOND,
+        shown => shown.seen - Micros::millis(100),
+    };
     (at >= delayed_until.max(running)).then_some(Moment::inferred(at, passed.slack))
 }

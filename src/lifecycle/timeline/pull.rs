@@ -14,6 +14,8 @@ use crate::lifecycle::{image, kind, reason};
 const LEASE_POLL: Micros = Micros::millis(100);
 /// The most between the end of a pull and the start of what was waiting for it.
 const HAND_OFF: Micros = Micros::millis(150);
+/// The same on a saturated node.
+const BUSY_HAND_OFF: Micros = Micros::seconds(2);
 /// How far back a lease that is still held may have been made.
 const LONGEST_PULL: Micros = Micros::seconds(6 * 3600);
 
@@ -52,9 +54,11 @@ pub fn draw_finished(lane: &mut Lane, scene: &Scene<'_>, request: &Request<'_>) 
     if !asking && request.followed.is_none_or(|followed| followed.since(end.at) > HAND_OFF) {
         return false;
     }
-    let begin = match lease_of(scene, lane.cursor.earliest(), pull.end.at, end.at) {
+    // Leases that came and went in a gap were never listed, and one that went in it may be any pull's.
+    let unlisted = polled || scene.missed(Source::Containerd, end.at - LEASE_POLL, end.at);
+    let begin = match lease_of(scene, lane.cursor.earliest(), pull.end.at, end.at).filter(|_| polled || !unlisted) {
         Some(made) => Moment::sharp(made, Source::Containerd),
-        None => begin_without_lease(lane, scene, &image, end, polled),
+        None => begin_without_lease(lane, scene, &image, end, unlisted),
     };
     let step = attempt(lane, scene, request, begin, Some(end));
     step.set_known("podspan.image.size_bytes", pull.bytes.and_then(|bytes| i64::try_from(bytes).ok()));
@@ -143,13 +147,13 @@ fn lease_of(scene: &Scene<'_>, from: Time, announced: Time, end: Time) -> Option
     released_then.min().map(|(_, made)| made)
 }
 
-fn begin_without_lease(lane: &Lane, scene: &Scene<'_>, image: &str, end: Moment, polled: bool) -> Moment {
+fn begin_without_lease(lane: &Lane, scene: &Scene<'_>, image: &str, end: Moment, unlisted: bool) -> Moment {
     let from = entered(lane).filter(|entered| entered.at < end.at && lane.handover != Handover::Unobserved);
     let since = from.unwrap_or(lane.cursor);
     let mut earlier = scene.node.pulls(since.at, end.at - NODE_SLACK).rev();
-    if polled {
+    if unlisted {
         // Whether pulls are serial on this node cannot be told from their ends alone.
-        return match (earlier.find(|pull| pull.image != image), from) {
+        return match (earlier.find(|pull| !image::is_alias(image, &pull.image)), from) {
             (Some(ahead), _) => Moment::inferred(ahead.end.at, ahead.end.at.since(since.earliest())),
             (None, Some(from)) => Moment::inferred(from.at, from.slack),
             (None, None) => Moment::inferred(end.at, end.at.since(since.earliest())),
@@ -177,7 +181,8 @@ fn attempt<'a>(
     let waited = entered(lane).filter(|entered| !retrying && begin.at.since(entered.at) > NEGLIGIBLE);
     let mut begin = begin;
     if let Some(entered) = waited {
-        let released = scene.node.pulls((begin.at - HAND_OFF).max(entered.at), begin.at).next().is_some();
+        let hand_off = if begin.at.since(entered.at) > SECOND { BUSY_HAND_OFF } else { HAND_OFF };
+        let released = scene.node.pulls((begin.at - hand_off).max(entered.at), begin.at).next().is_some();
         if released || lease_released(scene, entered.at, begin.at) {
             let ahead = pull_ahead(scene, entered.at, begin.at);
             let queue = lane.work(kind::WAIT_PULL_QUEUE, request.subject, entered, Some(begin));
@@ -185,6 +190,10 @@ fn attempt<'a>(
             queue.set_known("podspan.ahead.pod", ahead.and_then(|pull| pull.pod.as_deref()));
         } else if lane.handover == Handover::AtOnce && begin.at.since(entered.at) < SECOND {
             begin = entered.with_slack(begin.at.since(entered.at));
+        } else if lane.handover == Handover::AtOnce && was_busy(scene, begin.at) {
+            // A busy runtime can take many seconds to make the lease. With no pull ahead, that is this one's time.
+            begin = entered.with_slack(begin.at.since(entered.at));
+            lane.cursor = begin;
         }
     }
     lane.work(kind::PULL, request.subject, begin, end).set("container.image.name", request.image)
@@ -203,6 +212,12 @@ fn pull_ahead<'a>(scene: &Scene<'a>, from: Time, until: Time) -> Option<&'a Pull
 fn lease_released(scene: &Scene<'_>, entered: Time, begin: Time) -> bool {
     let mut earlier = scene.node.leases(entered - LONGEST_PULL).take_while(|(made, _)| *made + LEASE_POLL < begin);
     earlier.any(|(_, lease)| lease.gone.is_some_and(|(listed, gone)| listed <= begin && begin <= gone + HAND_OFF))
+}
+
+/// Making any sandbox or container takes a lease too, and on an idle node holds it for an instant.
+fn was_busy(scene: &Scene<'_>, at: Time) -> bool {
+    let earlier = scene.node.leases(at - SECOND.times(60)).take_while(|(made, _)| *made + LEASE_POLL < at);
+    earlier.filter(|(_, lease)| lease.gone.is_some_and(|(_, gone)| gone + BUSY_HAND_OFF > at)).count() > 2
 }
 
 /// Layer events name no image, so only a pull that ran alone is split.

@@ -2,13 +2,15 @@
 
 use super::lane::{Handover, Lane};
 use super::scene::Scene;
+use crate::lifecycle::evidence::Shown;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::kind;
 use crate::lifecycle::moment::Moment;
 
 /// The kubelet finding all containers ready.
 pub fn draw_containers_ready(lane: &mut Lane, scene: &Scene<'_>) {
-    let shown = scene.pod.status.containers_ready.or(scene.pod.status.ready).filter(|shown| scene.holds(shown.seen));
+    let shown = scene.pod.status.containers_ready.or(scene.pod.status.ready);
+    let shown = shown.filter(|_| scene.delivered(shown).is_some());
     if let Handover::Relist { noticed } = &mut lane.handover {
         *noticed = None;
     }
@@ -23,8 +25,12 @@ pub fn draw_containers_ready(lane: &mut Lane, scene: &Scene<'_>) {
 }
 
 pub fn draw_gate(lane: &mut Lane, scene: &Scene<'_>, gate: &str) {
-    let opened = scene.pod.status.gates.get(gate).filter(|&&opened| opened <= scene.until);
-    let end = opened.map(|&opened| Moment::sharp(opened.max(lane.cursor.at), Source::Pods));
+    let status = &scene.pod.status;
+    let opened = status.gates.get(gate).map(|&seen| match status.overdue_since(Shown::at(seen)) {
+        Some(_) => status.decided(Shown::at(seen)),
+        None => Moment::sharp(seen, Source::Pods),
+    });
+    let end = opened.filter(|end| end.at <= scene.until).map(|end| Moment { at: end.at.max(lane.cursor.at), ..end });
     lane.then(kind::READINESS_GATE, gate, end);
     if end.is_some() {
         lane.finish(Handover::StatusUpdate);
@@ -32,7 +38,7 @@ pub fn draw_gate(lane: &mut Lane, scene: &Scene<'_>, gate: &str) {
 }
 
 pub fn draw_ready(lane: &mut Lane, scene: &Scene<'_>) {
-    let ready = !scene.under_way && scene.pod.status.ready.is_some_and(|shown| scene.holds(shown.seen));
+    let ready = !scene.under_way && scene.delivered(scene.pod.status.ready).is_some();
     if !ready {
         return lane.wait_until(None);
     }

@@ -12,6 +12,8 @@ use crate::lifecycle::{kind, reason};
 
 /// A runtime that has the pause image makes the network namespace within this long of the request.
 const NAMESPACE_DELAY: Micros = Micros::millis(200);
+/// On a saturated node, how long after a call's end, or a plugin's start, the next sign of it usually comes.
+const BUSY_LAG: Micros = Micros::millis(130);
 
 pub fn draw(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
     // On a new node the kubelet makes no attempt until the runtime reports a network.
@@ -64,14 +66,16 @@ fn draw_attempts(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
             .or_else(|| attempts.get(index + 1).map(|next| Moment::inferred(last_sign, next.began.since(last_sign))));
         let followed = later.filter(|&later| abandoned.is_none_or(|abandoned| later < abandoned.at));
         let running = match sandbox.running {
-            // A poll finds it late; whatever follows it is a better bound.
-            Some(running) => Some(Moment { at: running.at.min(later.unwrap_or(Time::MAX).max(last_sign)), ..running }),
+            Some(running) => Some(returned(scene, running, sandbox, last_sign, later)),
             None => followed.map(|later| Moment::inferred(last_sign, later.since(last_sign))),
         };
 
         let step = lane.work(kind::SANDBOX, "", begin, running.or(abandoned));
         step.set("podspan.sandbox.id", &*attempt.key);
         let networks_begin = namespace.made.map_or(step.start.with_slack(NAMESPACE_DELAY), Moment::file);
+        // Loopback is begun with the other networks and has next to nothing to do.
+        let networks_begin =
+            shortly_before(networks_begin, sandbox.loopback.map(|ready| ready.min(networked.unwrap_or(ready))));
         for (interface, (ready, name)) in &sandbox.networks {
             let network = step.children.push_mut(Draft::new(
                 kind::NETWORK,
@@ -111,6 +115,32 @@ fn draw_attempts(lane: &mut Lane, scene: &Scene<'_>, later: Option<Time>) {
         }
         (None, None) => lane.wait_until(None),
     }
+}
+
+/// When `RunPodSandbox` returned. `last_sign` is the latest that is known of it before it ran.
+fn returned(scene: &Scene<'_>, running: Moment, sandbox: &Sandbox, last_sign: Time, later: Option<Time>) -> Moment {
+    if running.source != Source::Containerd {
+        // A poll finds it late; whatever follows it is a better bound. After a gap that is all too late.
+        let latest = running.at.min(later.unwrap_or(Time::MAX).max(last_sign));
+        let in_a_gap = running.slack > NAMESPACE_DELAY.times(2) && !sandbox.networks.is_empty();
+        return Moment { at: if in_a_gap { latest.min(last_sign + BUSY_LAG) } else { latest }, ..running };
+    }
+    let Some(listed) = sandbox.listed else { return running };
+    if scene.missed(Source::Cri, running.at, listed.at) {
+        return running.with_slack(later.map_or(Micros::ZERO, |later| later.since(running.at)).min(SECOND.times(2)));
+    }
+    let unlisted = Moment { at: listed.earliest(), slack: BUSY_LAG, ..running };
+    shortly_before(
+        if unlisted.at > running.at + BUSY_LAG { unlisted } else { running },
+        first_of([Some(listed.at), later]),
+    )
+}
+
+/// A moment that follows `earliest` at once on an idle node, and on a busy one lies nearer to `latest`.
+fn shortly_before(earliest: Moment, latest: Option<Time>) -> Moment {
+    let at = latest.map_or(earliest.at, |latest| earliest.at.max(latest - BUSY_LAG));
+    let slack = if at > earliest.at { at.since(earliest.earliest()).max(BUSY_LAG) } else { earliest.slack };
+    Moment { at, slack, ..earliest }
 }
 
 fn begin_of(scene: &Scene<'_>, attempt: &Attempt<String, Sandbox>) -> Moment {

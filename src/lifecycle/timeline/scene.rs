@@ -1,7 +1,7 @@
 //! What a lane is drawn from: the evidence, seen through the window of one round.
 
 use crate::lifecycle::evidence::{Attempt, Evidence, Instance, NodeEvidence, Sandbox, Shown};
-use crate::lifecycle::fact::Warning;
+use crate::lifecycle::fact::{Source, Warning};
 use crate::lifecycle::moment::{Moment, first_of};
 use crate::lifecycle::rules::Unit;
 use crate::lifecycle::spec::PodSpec;
@@ -44,6 +44,15 @@ impl<'a> Scene<'a> {
         all.iter().filter(|instance| self.holds(instance.began))
     }
 
+    /// When a status was delivered, if that was within the round.
+    pub fn delivered(&self, shown: Option<Shown>) -> Option<Time> {
+        shown.map(|shown| self.pod.status.delivered(shown)).filter(|&at| self.holds(at))
+    }
+
+    pub fn missed(&self, source: Source, from: Time, until: Time) -> bool {
+        self.node.coverage.missed(source, from, until)
+    }
+
     pub fn decided(&self, shown: Option<Shown>) -> Option<Moment> {
         shown.map(|shown| self.pod.status.decided(shown))
     }
@@ -71,8 +80,8 @@ impl<'a> Scene<'a> {
                 let instance = self.instances(name).next().map(|first| first.began);
                 first_of([within(known.requested), instance, complaint.map(|first| first.began)])
             }
-            Unit::ContainersReady => within(self.pod.status.containers_ready.map(|shown| shown.seen)),
-            Unit::Ready => within(self.pod.status.ready.map(|shown| shown.seen)),
+            Unit::ContainersReady => self.delivered(self.pod.status.containers_ready),
+            Unit::Ready => self.delivered(self.pod.status.ready),
             Unit::Admission | Unit::Volume(_) | Unit::Image(_) | Unit::ImageVolume(_) | Unit::Gate(_) => None,
         }
     }

@@ -4,6 +4,7 @@ use super::describe;
 use super::lane::{Draft, Handover, Lane};
 use super::scene::{Scene, Warned};
 use crate::lifecycle::evidence::VolumeEvidence;
+use crate::lifecycle::fact::Source;
 use crate::lifecycle::moment::Moment;
 use crate::lifecycle::spec::{FsGroupPolicy, Volume};
 use crate::lifecycle::time::{Micros, Time};
@@ -88,7 +89,9 @@ fn draw_attempts(
     let mounted = seen
         .mounted
         .filter(|&at| Some(at) != scene.pod.sandbox_requested)
-        .map(Moment::file)
+        .map(|at| {
+            if found_late(scene, volume, begun, at) { Moment::inferred(at, at.since(begun)) } else { Moment::file(at) }
+        })
         .or(later.map(|later| Moment::inferred(later, later.since(begun))));
     let walks = scene.spec.fs_group.is_some() && seen.plugin == "csi";
     let owned = seen.root_changed.filter(|&changed| walks && seen.mounted.is_some_and(|mounted| changed > mounted));
@@ -142,6 +145,12 @@ fn failed_before_directory(lane: &mut Lane, volume: &Volume, warned: Option<Warn
         step.fail(reason::classify(kind::VOLUME, message), message).count = count.max(1);
     }
     failed
+}
+
+/// The mount table has no times, so a mount that was made in a gap is dated after it.
+fn found_late(scene: &Scene<'_>, volume: &Volume, begun: Time, found: Time) -> bool {
+    let leaves_a_marker = fetches_first(volume) || ["emptyDir", "downwardAPI"].contains(&&*volume.kind);
+    !leaves_a_marker && scene.missed(Source::Files, begun, found)
 }
 
 fn leaves_no_trace(volume: &Volume) -> bool {

@@ -2,6 +2,7 @@
 //! neither take an event from another nor hold the runtime up.
 
 pub(super) mod event;
+mod images;
 mod leases;
 mod owners;
 
@@ -9,7 +10,7 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::MetadataValue;
@@ -24,13 +25,13 @@ use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::{ContainerStage, LayerStage, SandboxStage, What};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
-use crate::wire::containerd::events::SubscribeRequest;
 use crate::wire::containerd::events::events_client::EventsClient;
+use crate::wire::containerd::events::{Envelope, SubscribeRequest};
 
 const NAMESPACE: &str = "k8s.io";
 /// How long the end of a pull may be held back to learn the image's size.
 const SIZE_PATIENCE: Duration = Duration::from_millis(130);
-const CONCURRENT_SIZES: usize = 32;
+const CONCURRENT_CALLS: usize = 32;
 /// A pull gives up its lease just after it has recorded the image.
 const LEASE_RELEASE: Duration = Duration::from_millis(10);
 
@@ -39,11 +40,18 @@ pub struct Containerd {
     questions: mpsc::Sender<Question>,
     owners: Owners,
     leases: Leases,
+    /// The time of the latest event. Pulls that ended later have to be looked up.
+    heard_until: Time,
 }
 
 impl Containerd {
-    pub fn new(socket: Option<PathBuf>, wants: watch::Receiver<Wants>, questions: mpsc::Sender<Question>) -> Self {
-        Self { socket, questions, owners: Owners::default(), leases: Leases::new(wants) }
+    pub fn new(
+        socket: Option<PathBuf>,
+        wants: watch::Receiver<Wants>,
+        questions: mpsc::Sender<Question>,
+        horizon: Time,
+    ) -> Self {
+        Self { socket, questions, owners: Owners::default(), leases: Leases::new(wants), heard_until: horizon }
     }
 }
 
@@ -56,16 +64,20 @@ impl Observer for Containerd {
             return Err(Failure::Absent(format!("{} has no containerd events, so times come from CRI", runtime.name)));
         }
         let (list_leases, nudges) = mpsc::channel(2);
-        let (images, pulled) = mpsc::channel(CONCURRENT_SIZES);
-        let mut reader =
-            Reader { runtime, outlet, owners: &mut self.owners, questions: &self.questions, list_leases, images };
+        let (images, pulled) = mpsc::channel(CONCURRENT_CALLS);
+        let (missed_since, missed) = (self.heard_until, images.clone());
+        let Self { owners, questions, heard_until, .. } = self;
+        let mut reader = Reader { runtime, outlet, owners, questions, heard_until, list_leases, images };
         let sizing = ReceiverStream::new(pulled)
-            .for_each_concurrent(CONCURRENT_SIZES, |(at, image)| report_pull(at, image, runtime, outlet).boxed())
+            .for_each_concurrent(CONCURRENT_CALLS, |(at, image)| report_pull(at, image, runtime, outlet).boxed())
             .boxed();
         // A subscription is not answered until its first event, so the call sent after it is the sign of life.
         let leasing = async {
             self.leases.list(runtime, outlet).await?;
             outlet.up().await;
+            for pull in images::pulled_since(missed_since, runtime).await {
+                let _ = missed.send(pull).await;
+            }
             self.leases.follow(nudges, runtime, outlet).await
         };
         let (never, ..) = tokio::try_join!(biased; reader.run(), leasing, sizing.map(Ok))?;
@@ -78,6 +90,7 @@ struct Reader<'a> {
     outlet: &'a Outlet,
     owners: &'a mut Owners,
     questions: &'a mpsc::Sender<Question>,
+    heard_until: &'a mut Time,
     /// Asks for a list of leases after a delay.
     list_leases: mpsc::Sender<Duration>,
     images: mpsc::Sender<(Time, String)>,
@@ -89,11 +102,24 @@ impl Reader<'_> {
         let broken = |status| runtime.failure(&status);
         let filters = event::TOPICS.map(|topic| format!(r#"namespace=="{NAMESPACE}",topic=="{topic}""#)).into();
         let mut client = EventsClient::new(runtime.channel.clone());
-        let mut stream = client.subscribe(SubscribeRequest { filters }).await.map_err(broken)?.into_inner();
-        while let Some(envelope) = stream.message().await.map_err(broken)? {
-            if let Some((at, event)) = event::decode(&envelope) {
-                self.handle(at, event).await?;
+        let stream = client.subscribe(SubscribeRequest { filters }).await.map_err(broken)?.into_inner();
+        // The owners of new records are looked up side by side, and the events still handled in their order.
+        let with_owner = |envelope: Result<Envelope, Status>| async move {
+            let event = event::decode(&envelope.map_err(broken)?);
+            let owner = match &event {
+                Some((_, Event::Reached(id, Stage::Created))) => owners::look_up(id, runtime).await?,
+                _ => None,
+            };
+            Ok((event, owner))
+        };
+        let mut events = stream.map(|envelope| with_owner(envelope).boxed()).buffered(CONCURRENT_CALLS).boxed();
+        while let Some((event, owner)) = events.try_next().await? {
+            let Some((at, event)) = event else { continue };
+            if let Event::Reached(id, _) = &event {
+                self.owners.learn(id, owner);
             }
+            self.handle(at, event).await?;
+            *self.heard_until = at;
         }
         Err(broken(Status::unavailable("the event stream ended")))
     }
@@ -129,7 +155,7 @@ impl Reader<'_> {
         let stage = match stage {
             Stage::Created => SandboxStage::Created,
             Stage::Started { pid } => {
-                let _ = self.questions.try_send(Question::WhenReceived(id.clone()));
+                let _ = self.questions.try_send(Question::WhenListed(id.clone()));
                 SandboxStage::Running { slack: Micros::ZERO, pid: Some(pid) }
             }
             Stage::Exited { .. } => SandboxStage::Stopped,
@@ -148,7 +174,7 @@ impl Reader<'_> {
                 ContainerStage::Created
             }
             Stage::Started { .. } => {
-                let _ = self.questions.try_send(Question::WhichMounts(id.clone()));
+                let _ = self.questions.try_send(Question::HowStarted(id.clone()));
                 ContainerStage::Started
             }
             Stage::Exited { code } => {
@@ -166,7 +192,7 @@ impl Reader<'_> {
 
 async fn report_pull(at: Time, image: String, runtime: &Runtime, outlet: &Outlet) {
     let found = tokio::time::timeout(SIZE_PATIENCE, soon(SIZE_PATIENCE, || runtime.image(&image))).await;
-    let bytes = if let Ok(Ok(Some(found))) = found { Some(found.size) } else { None };
+    let bytes = if let Ok(Ok(Some((found, _)))) = found { Some(found.size) } else { None };
     outlet.send(at, "", What::ImagePulled { image, bytes, slack: Micros::ZERO }).await;
 }
 

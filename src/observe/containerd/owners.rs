@@ -29,20 +29,20 @@ pub struct Owners {
 }
 
 impl Owners {
-    /// Nothing for a record that is gone already, or that is not the kubelet's.
     pub async fn of(&mut self, id: &str, runtime: &Runtime) -> Result<Option<Owner>, Failure> {
         if let Some(owner) = self.by_id.get(id) {
             return Ok(Some(owner.clone()));
         }
-        let mut client = ContainersClient::new(runtime.channel.clone());
-        let request = in_namespace(GetContainerRequest { id: id.to_owned() });
-        let record = runtime.look_up("Containers.Get", client.get(request)).await?.and_then(|reply| reply.container);
-        let Some(owner) = record.and_then(|record| owner(record.labels)) else { return Ok(None) };
+        let owner = look_up(id, runtime).await?;
+        self.learn(id, owner.clone());
+        Ok(owner)
+    }
+
+    pub fn learn(&mut self, id: &str, owner: Option<Owner>) {
         if self.by_id.len() >= OWNER_LIMIT {
             self.by_id.clear();
         }
-        self.by_id.insert(id.to_owned(), owner.clone());
-        Ok(Some(owner))
+        self.by_id.extend(owner.map(|owner| (id.to_owned(), owner)));
     }
 
     pub fn forget(&mut self, id: &str) -> Option<Owner> {
@@ -58,6 +58,14 @@ impl Owners {
         let index = self.prepared.iter().position(|(prepared, _)| prepared == id)?;
         self.prepared.remove(index).map(|(_, at)| at)
     }
+}
+
+/// Nothing for a record that is gone already, or that is not the kubelet's.
+pub async fn look_up(id: &str, runtime: &Runtime) -> Result<Option<Owner>, Failure> {
+    let mut client = ContainersClient::new(runtime.channel.clone());
+    let request = in_namespace(GetContainerRequest { id: id.to_owned() });
+    let record = runtime.look_up("Containers.Get", client.get(request)).await?.and_then(|reply| reply.container);
+    Ok(record.and_then(|record| owner(record.labels)))
 }
 
 fn owner(mut labels: HashMap<String, String>) -> Option<Owner> {

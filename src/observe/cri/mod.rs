@@ -17,21 +17,22 @@ use self::images::Images;
 use self::survey::Survey;
 use super::runtime::{Runtime, soon};
 use super::supervisor::{Failure, Observer, Outlet};
+use crate::clock;
 use crate::lifecycle::wants::Wants;
-use crate::wire::cri::ContainerState;
+use crate::wire::cri::{ContainerState, ContainerStatus};
 
 const POLL: Duration = Duration::from_millis(100);
 /// With no event stream to break, only a call can show that an idle runtime has gone.
 const HEARTBEAT: Duration = Duration::from_secs(30);
-/// CRI learns of a start or an exit a little after containerd announces it.
-const PATIENCE: Duration = Duration::from_secs(3);
-const CONCURRENT_QUESTIONS: usize = 32;
+/// CRI learns of a start or an exit a little after containerd announces it, or seconds after on a busy node.
+const PATIENCE: Duration = Duration::from_secs(8);
+const CONCURRENT_QUESTIONS: usize = 64;
 
 /// What containerd's events leave open about a sandbox or a container, by its id.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Question {
-    WhenReceived(String),
-    WhichMounts(String),
+    WhenListed(String),
+    HowStarted(String),
     WhyExited(String),
 }
 
@@ -114,18 +115,34 @@ impl Poller {
 }
 
 async fn answer(question: Question, runtime: &Runtime, outlet: &Outlet) -> Result<(), Failure> {
-    let found = match &question {
-        Question::WhenReceived(id) => soon(PATIENCE, || runtime.sandbox(id)).await?.as_ref().and_then(survey::received),
-        Question::WhichMounts(id) => runtime.container(id).await?.as_ref().and_then(survey::mounts),
-        Question::WhyExited(id) => {
-            let exited = || async {
-                Ok(runtime.container(id).await?.filter(|it| it.state() == ContainerState::ContainerExited))
-            };
-            soon(PATIENCE, exited).await?.as_ref().and_then(survey::exited)
+    let findings: Vec<_> = match &question {
+        Question::WhenListed(id) => {
+            let found = soon(PATIENCE, || runtime.sandbox(id)).await?;
+            found.iter().flat_map(|(sandbox, absent)| survey::listed(sandbox, *absent, clock::now())).collect()
         }
+        Question::HowStarted(id) => once(runtime, id, |state| state != ContainerState::ContainerCreated)
+            .await?
+            .iter()
+            .flat_map(survey::launched)
+            .collect(),
+        Question::WhyExited(id) => once(runtime, id, |state| state == ContainerState::ContainerExited)
+            .await?
+            .iter()
+            .flat_map(survey::exited)
+            .collect(),
     };
-    if let Some((at, pod, what)) = found {
+    for (at, pod, what) in findings {
         outlet.send(at, &pod, what).await;
     }
     Ok(())
+}
+
+/// The container's status, once it has got that far.
+async fn once(
+    runtime: &Runtime,
+    id: &str,
+    reached: fn(ContainerState) -> bool,
+) -> Result<Option<ContainerStatus>, Failure> {
+    let ask = || async { Ok(runtime.container(id).await?.filter(|status| reached(status.state()))) };
+    Ok(soon(PATIENCE, ask).await?.map(|(status, _)| status))
 }

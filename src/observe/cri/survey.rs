@@ -105,12 +105,12 @@ impl Reported {
     fn container_news(&mut self, status: &ContainerStatus) -> Vec<Finding> {
         let before = self.containers.insert(status.id.clone(), status.state());
         let mut news = Vec::new();
-        if before.is_none() {
-            news.extend(about_container(status, status.created_at, ContainerStage::Created));
-            news.extend(mounts(status));
-        }
-        if matches!(before, None | Some(ContainerState::ContainerCreated)) {
-            news.extend(about_container(status, status.started_at, ContainerStage::Started));
+        match before {
+            None => news.extend(launched(status)),
+            Some(ContainerState::ContainerCreated) => {
+                news.extend(about_container(status, status.started_at, ContainerStage::Started));
+            }
+            Some(_) => {}
         }
         if status.state() == ContainerState::ContainerExited && before != Some(status.state()) {
             news.extend(exited(status));
@@ -119,12 +119,23 @@ impl Reported {
     }
 }
 
-pub fn received(sandbox: &PodSandbox) -> Option<Finding> {
+/// It was last found absent at `absent`, if ever.
+pub fn listed(sandbox: &PodSandbox, absent: Option<Time>, now: Time) -> impl Iterator<Item = Finding> {
+    let slack = now.since(absent.unwrap_or(Time::from_unix_nanos(sandbox.created_at)));
+    received(sandbox).into_iter().chain([about_sandbox(sandbox, now, SandboxStage::Listed { slack })])
+}
+
+pub fn launched(status: &ContainerStatus) -> impl Iterator<Item = Finding> {
+    let created = about_container(status, status.created_at, ContainerStage::Created);
+    [created, mounts(status), about_container(status, status.started_at, ContainerStage::Started)].into_iter().flatten()
+}
+
+fn received(sandbox: &PodSandbox) -> Option<Finding> {
     let at = convert::rfc3339(sandbox.annotations.get(convert::CONFIG_SEEN)?)?;
     Some(about_sandbox(sandbox, at, SandboxStage::PodReceived))
 }
 
-pub fn mounts(status: &ContainerStatus) -> Option<Finding> {
+fn mounts(status: &ContainerStatus) -> Option<Finding> {
     let pod = status.labels.get(POD_UID_LABEL)?;
     let persistent = status.mounts.iter().filter_map(|mount| {
         Some(Mount { volume: persistent_volume(&mount.host_path, pod)?.to_owned(), path: mount.container_path.clone() })

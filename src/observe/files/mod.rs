@@ -33,10 +33,10 @@ use self::place::{CSI_DRIVERS, Place};
 use self::tree::Tree;
 use super::options::Roots;
 use super::supervisor::{Failure, Observer, Outlet};
-use crate::clock;
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
+use crate::{clock, pace};
 
 const USUAL_KUBELET_ROOTS: [&str; 3] =
     ["/var/lib/kubelet", "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"];
@@ -114,7 +114,7 @@ impl Observer for Files {
         outlet.up().await;
         loop {
             let now = clock::now();
-            let late = last_look.replace(now).is_none_or(|last| now.distance(last) > LATE);
+            let late = last_look.replace(now).is_none_or(|last| now.distance(last) > LATE + pace::delay().into());
             let (mut findings, failures) = tree.catch_up(inotify.get_mut(), late).map_err(no_inotify)?;
             failures.iter().for_each(|failure| outlet.report(failure));
             // Asked here too, lest a run of events keep the table from its turn.

@@ -7,10 +7,10 @@ use std::io::{self, BufRead};
 
 use super::place::volume;
 use super::{Finding, LATE};
-use crate::clock;
 use crate::lifecycle::fact::{VolumeStage, What};
 use crate::lifecycle::time::{Micros, Time};
 use crate::observe::volume_path::{is_built_in, mounted_volume};
+use crate::{clock, pace};
 
 /// A volume that is mounted already when it is first heard of is dated only if it began this recently.
 const FRESH: Micros = Micros::millis(50);
@@ -58,7 +58,7 @@ impl Awaited {
             let discovered = (wait.mounted && now <= wait.datable_until).then_some(now);
             let at = wait.overtaken.or(discovered);
             if !wait.mounted {
-                wait.datable_until = looked + LATE;
+                wait.datable_until = looked + LATE + pace::delay().into();
             } else if let Some(at) = at {
                 findings.push(Finding { at, pod: pod.clone(), what: volume(directory, VolumeStage::Mounted) });
             }
@@ -84,7 +84,12 @@ impl Awaited {
     fn learn(&mut self, Finding { at, pod, what }: &Finding) -> bool {
         match what {
             What::Volume { directory, stage: VolumeStage::Begun { plugin } } if !is_built_in(plugin) => {
-                let wait = Wait { begun: *at, datable_until: *at + FRESH, mounted: false, overtaken: None };
+                let wait = Wait {
+                    begun: *at,
+                    datable_until: *at + FRESH + pace::delay().into(),
+                    mounted: false,
+                    overtaken: None,
+                };
                 self.volumes.insert((pod.clone(), directory.clone()), wait);
                 true
             }

@@ -22,6 +22,10 @@ const FASTEST: Duration = Duration::from_millis(50);
 const SLOWEST: Duration = Duration::from_secs(1);
 /// Between those, the pause is the time waited so far divided by this.
 const PRECISION: u32 = 50;
+/// More pods than this take turns, since each look makes the kernel walk a large table.
+const SIDE_BY_SIDE: usize = 4;
+/// A port that is open at the first look may have been so for any length of time.
+const UNKNOWN: Duration = Duration::from_secs(3600);
 /// A sandbox that has died is no longer wanted after this long.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -67,10 +71,11 @@ impl Ports {
     }
 
     async fn look(&mut self, now: Instant, outlet: &Outlet) -> Result<(), Failure> {
+        let fastest = FASTEST * self.sandboxes.len().div_ceil(SIDE_BY_SIDE).try_into().unwrap_or(1);
         for ((pod, pid), sandbox) in self.sandboxes.iter_mut().filter(|(_, sandbox)| sandbox.due <= now) {
             let process = self.proc_root.join(pid.to_string());
             let waited = now - sandbox.since;
-            sandbox.due = now + (waited / PRECISION).clamp(FASTEST, SLOWEST);
+            sandbox.due = now + (waited / PRECISION).min(SLOWEST).max(fastest);
             sandbox.verified = sandbox.verified || process::belongs_to(&process, pod);
             if !sandbox.verified {
                 if self.sees_host.is_none() && waited >= GRACE {
@@ -92,7 +97,7 @@ impl Ports {
                     continue;
                 }
             };
-            let slack = sandbox.last_look.replace(now).map_or(FASTEST, |last| now - last).into();
+            let slack = sandbox.last_look.replace(now).map_or(UNKNOWN, |last| now - last).into();
             for (&port, was_open) in &mut sandbox.ports {
                 let open = listening.contains(&port);
                 match (std::mem::replace(was_open, open), open) {

@@ -59,7 +59,7 @@ async fn each_opening_is_one_fact_and_a_long_wait_is_polled_slowly() {
     let opened = |millis| What::PortOpened { port: 80, slack: Micros::millis(millis) };
     write_table(&root, "tcp", &[("0.0.0.0", 80, "0A")]);
     let mut facts = await_port_80(&root);
-    assert_eq!(after(1, &mut facts).await, [What::SourceUp(true), opened(50)]);
+    assert_eq!(after(1, &mut facts).await, [What::SourceUp(true), opened(3_600_000)]);
     write_table(&root, "tcp", &[]);
     assert_eq!(after(100, &mut facts).await, []);
     write_table(&root, "tcp", &[("0.0.0.0", 80, "0A")]);

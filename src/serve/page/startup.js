@@ -37,7 +37,7 @@ function notes({ currentStep, reason, message, trigger, firstTraceId, reconstruc
   return [
     currentStep && [`Now in ${stepName(currentStep)}.`, reason && ` Last failure: ${reason}. ${message}`],
     trigger && [`A restart (${trigger}). `, h("a", { href: `?startup=${encodeURIComponent(firstTraceId)}` }, "First startup")],
-    reconstructed && "It began before the agent did, and was rebuilt from what was left to see.",
+    reconstructed && "The agent missed a part of it, which was rebuilt from what was left to see.",
     clockSkewSeconds && `The API server's clock is at least ${duration(clockSkewSeconds)} ahead of the node's.`,
     omittedSteps && `${omittedSteps} more steps were past the limit for one startup.`,
   ].filter(Boolean).map((note) => h("p.note", {}, note));

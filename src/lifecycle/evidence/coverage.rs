@@ -1,0 +1,86 @@
+//! When each source was listening. What happened while one was not is heard of late, or never.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::lifecycle::fact::{Fact, Source, What};
+use crate::lifecycle::time::{Micros, Time};
+
+/// For this long after a stall, what a source delivers may have been waiting for it.
+pub const CATCHING_UP: Micros = Micros::seconds(5);
+/// Each source keeps this many of its latest changes of state, and the node as many stalls.
+const HISTORY: usize = 64;
+const OF_THE_NODE: [Source; 6] =
+    [Source::Pods, Source::Cri, Source::Containerd, Source::Files, Source::Events, Source::Ports];
+
+#[derive(Debug, Default)]
+pub struct Coverage {
+    /// When the present agent began.
+    pub began: Option<Time>,
+    /// A pod that arrived before this and is no longer starting is not reported.
+    pub horizon: Option<Time>,
+    /// Whether each was up, from each time on.
+    states: BTreeMap<Source, BTreeMap<Time, bool>>,
+    stalls: VecDeque<Stall>,
+}
+
+#[derive(Debug)]
+struct Stall {
+    /// `Inferred` for the whole agent.
+    source: Source,
+    from: Time,
+    until: Time,
+}
+
+impl Coverage {
+    /// `last_heard` is the engine's time before this fact, and `now` its time with it.
+    pub fn note(&mut self, fact: &Fact, last_heard: Time, now: Time) {
+        self.began.get_or_insert(now);
+        // A source that speaks is up until it says otherwise: a rotated recording begins in mid-stream.
+        self.states.entry(fact.source).or_insert_with(|| [(Time::MIN, true)].into());
+        match fact.what {
+            What::SourceUp(up) => self.set(fact.source, fact.at, up),
+            What::Began { horizon } => {
+                (self.began, self.horizon) = (Some(now), Some(horizon));
+                for source in OF_THE_NODE {
+                    self.states.entry(source).or_default().retain(|at, _| *at < last_heard);
+                    self.set(source, last_heard, false);
+                }
+            }
+            What::Stalled { since } => {
+                self.stalls.truncate(HISTORY - 1);
+                self.stalls.push_front(Stall { source: fact.source, from: since, until: fact.at });
+            }
+            _ => {}
+        }
+    }
+
+    fn set(&mut self, source: Source, at: Time, up: bool) {
+        let states = self.states.entry(source).or_default();
+        states.insert(at, up);
+        if states.len() > HISTORY {
+            states.pop_first();
+        }
+    }
+
+    pub fn is_up(&self, source: Source) -> bool {
+        self.states.get(&source).and_then(|states| states.last_key_value()).is_some_and(|(_, &up)| up)
+    }
+
+    /// Whether the source missed any part of this time.
+    pub fn missed(&self, source: Source, from: Time, until: Time) -> bool {
+        let Some(states) = self.states.get(&source) else { return true };
+        let later = states.range(from..=until.max(from));
+        states.range(..=from).next_back().into_iter().chain(later).any(|(_, &up)| !up)
+            || self.stalls_of(source).any(|stall| stall.from < until && from < stall.until)
+    }
+
+    /// If what the source delivers at `now` may be old news: since when it may have been waiting.
+    pub fn behind_since(&self, source: Source, now: Time) -> Option<Time> {
+        let down = self.states.get(&source)?.range(..=now).rev().take_while(|(_, up)| !**up).map(|(at, _)| *at);
+        down.chain(self.stalls_of(source).filter(|stall| now < stall.until + CATCHING_UP).map(|stall| stall.from)).min()
+    }
+
+    fn stalls_of(&self, source: Source) -> impl Iterator<Item = &Stall> {
+        self.stalls.iter().filter(move |stall| [source, Source::Inferred].contains(&stall.source))
+    }
+}

@@ -1,0 +1,143 @@
+//! The agent was late, away or frozen, or the clock was set.
+
+use std::sync::Arc;
+
+use super::ordinary::PROBE;
+use super::recordings;
+use super::story::{Story, at, outline, outputs};
+use crate::lifecycle::engine::Output;
+use crate::lifecycle::fact::{ContainerStage, Fact, Source, What};
+use crate::lifecycle::startup::{Outcome, Startup};
+use crate::lifecycle::time::{Micros, Time};
+use crate::pulse::of_the_agent;
+use crate::recording::Entry;
+
+/// A pod whose container starts at 900, and whose status has not said so yet.
+fn launched() -> Story {
+    let mut story = Story::new("containers: [{name: app}]");
+    story.sandbox("s", 300, 800).launch("app-1", 800);
+    story
+}
+
+fn finished(entries: Vec<Entry>) -> Vec<Arc<Startup>> {
+    let finished = outputs(entries).into_iter().filter(|output| matches!(output, Output::Finished(_)));
+    finished.map(|output| output.startup().clone()).collect()
+}
+
+/// As an agent hears it that begins at `began`, and looks back to `horizon`.
+fn heard_later(story: &Story, began: i64, horizon: i64) -> Vec<Entry> {
+    let seen = at(began);
+    let mut facts: Vec<_> = story.entries().into_iter().map(|entry| entry.fact).collect();
+    let last_status = facts.iter().rposition(|fact| matches!(fact.what, What::Status(_))).unwrap();
+    let (spec, status) = (What::Spec(Arc::new(story.spec.clone())), facts[last_status].what.clone());
+    facts.retain(|fact| fact.source != Source::Pods && !fact.pod.is_empty());
+    let listed = [spec, status].map(|what| Fact { at: seen, source: Source::Pods, pod: "uid".into(), what });
+    let began = of_the_agent(seen, What::Began { horizon: at(horizon) });
+    [began].into_iter().chain(facts).chain(listed).map(|fact| Entry { seen, fact }).collect()
+}
+
+#[test]
+fn a_pod_that_was_ready_before_the_agent_is_rebuilt_unless_it_arrived_before_the_horizon() {
+    let mut story = launched();
+    story.ready(1400);
+    let [rebuilt] = &finished(heard_later(&story, 60_000, -1000))[..] else { panic!("not one startup") };
+    assert_eq!((rebuilt.outcome, rebuilt.end, rebuilt.reconstructed), (Outcome::Ready, Some(at(2000)), true));
+    assert_eq!((rebuilt.sli, rebuilt.trace_id), (None, story.startups()[0].trace_id));
+    assert_eq!(rebuilt.steps.last().unwrap().uncertainty, Micros::seconds(1));
+    assert_eq!(finished(heard_later(&story, 60_000, 30_000)), []);
+}
+
+#[test]
+fn a_pod_that_became_ready_during_a_stall_is_neither_slow_nor_stuck() {
+    let mut story = launched();
+    story.node(400_000, Source::Inferred, What::Stalled { since: at(1000) }).ready_late(1400, 400_010).until(420_000);
+    let [Output::Finished(startup)] = &story.outputs()[..] else { panic!("{:?}", story.outputs()) };
+    assert_eq!((startup.end, startup.reconstructed), (Some(at(2000)), true));
+}
+
+#[test]
+fn a_pod_that_is_still_starting_after_a_stall_is_stuck() {
+    let mut story = launched();
+    story.node(400_000, Source::Inferred, What::Stalled { since: at(1000) }).until(420_000);
+    assert!(matches!(&story.outputs()[0], Output::Stuck(startup) if startup.as_of == at(405_000)));
+}
+
+#[test]
+fn a_slow_api_is_the_pods_time_but_a_dead_watch_is_not() {
+    let end = |delivered| launched().ready_late(1400, delivered).startups()[0].end;
+    assert_eq!([end(20_000), end(200_000)], [Some(at(20_000)), Some(at(2000))]);
+}
+
+#[test]
+fn a_deletion_that_went_unheard_is_not_dated_at_its_discovery() {
+    let mut story = launched();
+    story.node(1000, Source::Pods, What::SourceUp(false)).fact(100_000, Source::Pods, What::PodGone);
+    let startup = &story.startups()[0];
+    assert_eq!((startup.outcome, startup.end), (Outcome::Deleted, Some(at(1000))));
+    assert_eq!(startup.steps.last().unwrap().uncertainty, Micros::seconds(99));
+}
+
+#[test]
+fn setting_the_clock_at_any_moment_changes_no_duration() {
+    let (_, entries) = recordings::all().into_iter().find(|(name, _)| name == "shop").unwrap();
+    let told = |entries| finished(entries).iter().map(|it| outline(it, it.start)).collect::<Vec<_>>();
+    let expected = told(entries.clone());
+    assert_eq!(expected.len(), 2);
+    for by in [3600, 30, -30, -3600].map(Micros::seconds) {
+        for (index, step) in entries.iter().enumerate().skip(1) {
+            // Whatever is stamped from here on is stamped by the new clock.
+            let stamp = |time: Time| if time >= step.seen { time + by } else { time };
+            let stepped = of_the_agent(entries[index - 1].seen, What::ClockStepped { by });
+            let later = entries[index..].iter().map(|it| Entry { seen: it.seen + by, fact: it.fact.retimed(stamp) });
+            let earlier = entries[..index].iter().cloned().chain([Entry { seen: step.seen + by, fact: stepped }]);
+            assert_eq!(told(earlier.chain(later).collect()), expected, "set by {by:?} before line {index}");
+        }
+    }
+}
+
+#[test]
+fn a_startup_is_reported_by_the_present_clock() {
+    let mut entries = launched().ready(1400).entries();
+    let stepped = of_the_agent(at(1400), What::ClockStepped { by: Micros::seconds(-60) });
+    entries.push(Entry { seen: at(-58_500), fact: stepped });
+    assert_eq!(finished(entries)[0].end, Some(at(-58_600)));
+}
+
+#[test]
+fn a_rebuilt_pod_waits_neither_behind_its_own_image_nor_for_more_than_a_probes_period() {
+    let probe = format!("readiness_probe: {{handler: {{tcp: {{port: 80}}}}, {PROBE}}}");
+    let mut story = Story::new(&format!("containers: [{{name: app, {probe}}}]"));
+    story.sandbox("s", 300, 800).launch("app-1", 5000).ready(60_500);
+    let mut entries = heard_later(&story, 100_000, 0);
+    for (millis, name) in [(4950, "example.com/app@sha256:0a"), (4990, "example.com/app:1")] {
+        let pulled = What::ImagePulled { image: name.into(), bytes: None, slack: Micros::ZERO };
+        entries.push(Entry {
+            seen: at(100_000),
+            fact: Fact { source: Source::Containerd, ..of_the_agent(at(millis), pulled) },
+        });
+    }
+    let steps = &finished(entries)[0].steps;
+    let lengths = |kind: &str| -> Vec<_> {
+        steps.iter().filter(|it| it.kind == kind).map(|it| it.length(at(0)).0 / 1000).collect()
+    };
+    assert_eq!(["wait.pull_queue", "pull", "wait.probe"].map(lengths), [vec![], vec![4200], vec![2000]]);
+}
+
+#[test]
+fn a_minute_without_a_kubelet_is_not_the_pulls() {
+    let mut story = Story::new("containers: [{name: app}]");
+    story.sandbox("s", 300, 800).pull("app", 61_000, 64_000).launch("app-1", 64_005).ready(64_500);
+    let startup = &story.startups()[0];
+    let cause = startup.largest_cause().unwrap();
+    assert_eq!((cause.kind, cause.share), ("wait.unexplained", Micros::millis(60_200)));
+}
+
+#[test]
+fn a_container_that_fell_with_the_runtime_never_started() {
+    let mut story = Story::new("containers: [{name: app}]");
+    story.sandbox("s", 300, 800).container("app-0", 830, ContainerStage::Created).launch("app-1", 61_000).ready(61_500);
+    let startup = &story.startups()[0];
+    let starts = startup.steps.iter().filter(|step| step.kind == "start");
+    let reasons: Vec<_> = starts.map(|step| step.failure.as_ref().map(|failure| failure.reason)).collect();
+    assert_eq!(reasons, [Some("runtime_failed"), None]);
+}

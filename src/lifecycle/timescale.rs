@@ -1,0 +1,106 @@
+//! The engine's time runs on evenly when the node's clock is set. Times are converted on the way in and out.
+
+use std::sync::Arc;
+
+use super::fact::{Fact, PodStatus, What};
+use super::moment::SECOND;
+use super::startup::Startup;
+use super::time::{Micros, Time};
+
+/// Older settings of the clock are forgotten.
+const ERA_LIMIT: usize = 8;
+/// How far a source's clock may run ahead of the agent's reading of it.
+const LEAD: Micros = Micros::millis(50);
+
+#[derive(Debug)]
+pub struct Timescale {
+    /// Oldest first, and never empty.
+    eras: Vec<Era>,
+}
+
+/// The time between two steps of the clock.
+#[derive(Clone, Copy, Debug)]
+struct Era {
+    /// On its own clock.
+    begins: Time,
+    /// Its clock less the engine's.
+    offset: Micros,
+}
+
+impl Default for Timescale {
+    fn default() -> Self {
+        Self { eras: vec![Era { begins: Time::MIN, offset: Micros::ZERO }] }
+    }
+}
+
+impl Timescale {
+    /// `before` is the last reading of the old clock.
+    pub fn step(&mut self, before: Time, by: Micros) {
+        self.eras.push(Era { begins: before + by, offset: self.offset() + by });
+        if self.eras.len() > ERA_LIMIT {
+            self.eras.remove(0);
+            self.eras[0].begins = Time::MIN;
+        }
+    }
+
+    /// The node's clock less the engine's.
+    pub fn offset(&self) -> Micros {
+        self.eras.last().map_or(Micros::ZERO, |era| era.offset)
+    }
+
+    /// The fact in the engine's time, unless it is so already. `now` is the engine's too.
+    pub fn inward(&self, fact: &Fact, now: Time) -> Option<Fact> {
+        (self.eras.len() > 1).then(|| fact.retimed(|stamp| self.place(stamp, now)))
+    }
+
+    /// A source may have stamped a thing before a step and told of it afterwards. The stamp is of the
+    /// latest clock that can have shown it by now.
+    fn place(&self, stamp: Time, now: Time) -> Time {
+        let latest = if stamp.0 % SECOND.0 == 0 { stamp + SECOND } else { stamp };
+        let readings = self.eras.iter().rev().filter(|era| latest >= era.begins).map(|era| stamp - era.offset);
+        readings.clone().find(|&at| at <= now + LEAD).or(readings.min()).unwrap_or(stamp)
+    }
+
+    /// Moves the startup to the node's present clock.
+    pub fn outward(&self, mut startup: Startup) -> Arc<Startup> {
+        let Startup { start, end, as_of, ready_to_start_containers, steps, .. } = &mut startup;
+        let of_steps = steps.iter_mut().flat_map(|step| step.end.iter_mut().chain([&mut step.start]));
+        for time in [start, as_of].into_iter().chain(end).chain(ready_to_start_containers).chain(of_steps) {
+            *time = *time + self.offset();
+        }
+        Arc::new(startup)
+    }
+}
+
+impl Fact {
+    /// A copy with each of its instants moved through `shift`.
+    pub fn retimed(&self, shift: impl Fn(Time) -> Time) -> Self {
+        let mut fact = self.clone();
+        let mut times = vec![&mut fact.at];
+        match &mut fact.what {
+            What::Spec(spec) => {
+                let spec = Arc::make_mut(spec);
+                times.push(&mut spec.created);
+                times.extend(spec.mirror.as_mut().and_then(|mirror| mirror.received.as_mut()));
+            }
+            What::Status(status) => times.extend(times_in(status)),
+            What::LeaseGone { last_listed: time, .. }
+            | What::Began { horizon: time }
+            | What::Stalled { since: time } => {
+                times.push(time);
+            }
+            What::Reported(step) => times.push(&mut step.end),
+            _ => {}
+        }
+        times.into_iter().for_each(|time| *time = shift(*time));
+        fact
+    }
+}
+
+fn times_in(status: &mut PodStatus) -> impl Iterator<Item = &mut Time> {
+    let conditions = [&mut status.ready, &mut status.containers_ready, &mut status.sandbox_ready];
+    let transitions = conditions.into_iter().flatten().flat_map(|condition| &mut condition.since);
+    let runs = status.containers.iter_mut().flat_map(|shown| shown.current.iter_mut().chain(&mut shown.previous));
+    let of_runs = runs.flat_map(|run| run.started.iter_mut().chain(run.exit.as_mut().map(|exit| &mut exit.at)));
+    status.acknowledged.iter_mut().chain(transitions).chain(of_runs)
+}
