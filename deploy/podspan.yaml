@@ -132,6 +132,8 @@ spec:
               value: "60s"
             - name: PODSPAN_SOURCES
               value: "pods,cri,containerd,files,events,ports"
+            - name: PODSPAN_STATE_DIR
+              value: "/var/lib/podspan/agent"
             - name: PODSPAN_STUCK_AFTER
               value: "5m"
             - name: PODSPAN_TRACE_KEEP_SLOWER_THAN
@@ -187,6 +189,9 @@ spec:
               mountPath: "/var/run/netns"
               readOnly: true
               mountPropagation: HostToContainer
+            - name: state-dir
+              mountPath: "/var/lib/podspan/agent"
+              readOnly: false
       volumes:
         - name: runtime-socket
           hostPath:
@@ -207,4 +212,8 @@ spec:
         - name: netns-root
           hostPath:
             path: "/var/run/netns"
+            type: DirectoryOrCreate
+        - name: state-dir
+          hostPath:
+            path: "/var/lib/podspan/agent"
             type: DirectoryOrCreate

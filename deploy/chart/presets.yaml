@@ -5,6 +5,7 @@ containerd:
   podLogRoot: /var/log/pods
   cniResultsRoot: /var/lib/cni/results
   netnsRoot: /var/run/netns
+  stateDir: /var/lib/podspan/agent
 crio:
   runtimeSocket: /run/crio/crio.sock
 k0s:

@@ -29,8 +29,10 @@ sources:
 host:
   # containerd, crio, k0s, k3s, microk8s or rke2: see presets.yaml.
   preset: containerd
-  # Any of runtimeSocket, kubeletRoot, podLogRoot, cniResultsRoot and netnsRoot, in place of the preset's.
+  # Any of runtimeSocket, kubeletRoot, podLogRoot, cniResultsRoot, netnsRoot and stateDir, in place of the preset's.
   paths: {}
+  # Writes to /var/lib/podspan/agent, so that a restart loses no startup and a new node's first pods are reported.
+  state: true
   # Where SELinux is enforcing, reading the node takes {type: spc_t}.
   seLinuxOptions: {}
 

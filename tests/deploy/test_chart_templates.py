@@ -113,7 +113,8 @@ def test_presets(host: dict, socket: str, kubelet: str) -> None:
     assert settings["PODSPAN_KUBELET_ROOT"] == paths["kubelet-root"] == kubelet
     assert ("containerd" in settings["PODSPAN_SOURCES"]) == (host["preset"] != "crio")
     mounts = spec["containers"][0]["volumeMounts"]
-    assert {mount["name"]: mount["mountPath"] for mount in mounts if mount["readOnly"]} == paths
+    assert {mount["name"]: mount["mountPath"] for mount in mounts} == paths
+    assert [mount["mountPath"] for mount in mounts if not mount["readOnly"]] == [settings["PODSPAN_STATE_DIR"]]
     following = {mount["name"] for mount in mounts if mount.get("mountPropagation") == "HostToContainer"}
     assert following == {"runtime-socket", "kubelet-root", "netns-root"}
 
@@ -126,7 +127,9 @@ def test_a_source_that_is_off_takes_its_access_with_it() -> None:
     assert rights({"sources": {"events": False}}) == [("pods", "list", "watch")]
     assert pod({})["hostPID"]
     assert "hostPID" not in pod({"sources": {"ports": False}})
-    assert list(host_paths(pod({"sources": {"files": False}}))) == ["runtime-socket"]
+    assert list(host_paths(pod({"sources": {"files": False}}))) == ["runtime-socket", "state-dir"]
+    stateless = pod({"sources": {"files": False}, "host": {"state": False}})
+    assert (list(host_paths(stateless)), variables(stateless)["PODSPAN_NO_STATE"]) == (["runtime-socket"], "true")
 
 
 def test_restricted_mode_has_no_host_access() -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -176,3 +177,22 @@ def test_a_restarted_runtime_is_found_again(release: Release) -> None:
     wait_for(lambda: not release.sources()["containerd"], "the source to go down")
     wait_for(lambda: release.sources() == ALL_UP, "every source")
     assert release.pod()["status"]["containerStatuses"][0]["restartCount"] == 0
+
+
+def test_a_rollout_keeps_the_state(release: Release) -> None:
+    def counted() -> str:
+        metrics = release.lab.get(f"http://{release.pod()['status']['podIP']}:9464/metrics")
+        assert "podspan_state_up 1" in metrics
+        return "".join(
+            line for line in metrics.splitlines() if line.startswith("podspan_startups_total") and line[-2:] != " 0"
+        )
+
+    start_pod(release.lab, "before-rollout")
+    wait_for(lambda: 'namespace="default"' in counted(), "a startup")
+    time.sleep(1)
+    release.kubectl("rollout", "restart", "daemonset/podspan")
+    release.kubectl("rollout", "status", "daemonset/podspan", "--timeout", "60s")
+    wait_for(lambda: 'namespace="podspan"' in counted(), "the new agent's own startup")
+    # A rebuilt startup would have been counted by now.
+    time.sleep(6)
+    assert 'namespace="default"' not in counted()

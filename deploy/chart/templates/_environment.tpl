@@ -17,6 +17,9 @@
 {{- range include "podspan.hostMounts" . | fromJsonArray -}}
 {{-   $_ := set $settings (printf "PODSPAN_%s" (.name | upper | replace "-" "_")) (.setting | default .path) -}}
 {{- end -}}
+{{- $stateful := hasKey $settings "PODSPAN_STATE_DIR" -}}
+{{- range .Values.extraEnv }}{{ $stateful = or $stateful (eq .name "PODSPAN_STATE_DIR") }}{{ end -}}
+{{- $_ := set $settings "PODSPAN_NO_STATE" (not $stateful) -}}
 {{- with .Values.otlp.endpoint -}}
 {{-   $_ := set $settings "OTEL_EXPORTER_OTLP_ENDPOINT" . -}}
 {{-   $_ := set $settings "OTEL_EXPORTER_OTLP_PROTOCOL" $.Values.otlp.protocol -}}

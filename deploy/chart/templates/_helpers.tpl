@@ -40,7 +40,7 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 {{- end }}
 
 {{/*
-What the sources need of the node, as a JSON list. Each directory has the same path in the container.
+What the sources and the state need of the node, as a JSON list. Each directory has the same path in the container.
 
 A bind mount copies the mounts beneath it, and would keep them alive after the node has let them go. So each
 directory that has any (volumes, root filesystems, network namespaces) follows the node's mounts. The socket
@@ -63,6 +63,9 @@ comes with its directory, since a restarted runtime makes a new one.
 {{-   $mounts = append $mounts (dict "name" "pod-log-root" "path" $paths.podLogRoot "create" true) -}}
 {{-   $mounts = append $mounts (dict "name" "cni-results-root" "path" $paths.cniResultsRoot "create" true) -}}
 {{-   $mounts = append $mounts (dict "name" "netns-root" "path" $paths.netnsRoot "create" true "follow" true) -}}
+{{- end -}}
+{{- if and $mounts (dig "state" true .Values.host) -}}
+{{-   $mounts = append $mounts (dict "name" "state-dir" "path" $paths.stateDir "create" true "write" true) -}}
 {{- end -}}
 {{- toJson $mounts -}}
 {{- end }}

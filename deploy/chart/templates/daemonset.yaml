@@ -94,7 +94,7 @@ spec:
             {{- range $mounts }}
             - name: {{ .name }}
               mountPath: {{ quote .path }}
-              readOnly: true
+              readOnly: {{ not .write }}
               {{- if .follow }}
               mountPropagation: HostToContainer
               {{- end }}
