@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 HERE = Path(__file__).resolve().parent
 LAB_FOLDER = HERE.parent / "lab"
 LAB = LAB_FOLDER / "lab"
-PODSPAN = Path(os.environ.get("PODSPAN", HERE.parents[1] / "target/debug/podspan")).resolve()
+PODSPAN = Path(os.environ.get("PODSPAN", HERE.parents[1] / "target/release/podspan")).resolve()
 SCORED_SCENARIOS = ("shop", "post-start", "init-chain", "many-containers")
 # A developer's own settings must neither change a result nor send the lab's spans anywhere.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "PODSPAN_"))}
@@ -88,24 +89,46 @@ class Process:
 
         wait_for(holds, f"{what}; see {self.log}")
 
+    def pid(self) -> int:
+        """The program's own, as nsenter passes on no signal."""
+        return int(subprocess.check_output(["pgrep", "--parent", str(self.nsenter.pid)]))
+
+    def pid_in_lab(self) -> str:
+        status = Path(f"/proc/{self.pid()}/status").read_text()
+        return next(line for line in status.splitlines() if line.startswith("NSpid")).split()[-1]
+
+    def freeze(self) -> None:
+        os.kill(self.pid(), signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        """nsenter has stopped itself with its child."""
+        os.kill(self.pid(), signal.SIGCONT)
+        self.nsenter.send_signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        os.kill(self.pid(), signal.SIGKILL)
+        self.nsenter.send_signal(signal.SIGCONT)
+        self.nsenter.wait()
+
     def stop(self) -> None:
         """Sends SIGTERM and expects a clean exit."""
         assert self.nsenter.poll() is None, f"it had already ended:\n{self.log.read_text()}"
-        # nsenter passes on its child's exit status, but no signal.
-        os.kill(int(subprocess.check_output(["pgrep", "--parent", str(self.nsenter.pid)])), signal.SIGTERM)
+        os.kill(self.pid(), signal.SIGTERM)
         assert self.nsenter.wait(timeout=30) == 0, self.log.read_text()
 
 
 class Agent(Process):
-    """`podspan watch`. Number 0 is given no ports, and each further one has its own."""
+    """`podspan watch`. Number 0 is given no settings, and each further one has its own ports and no state."""
 
     def __init__(
         self, lab: Lab, folder: Path, *flags: str | Path, number: int = 0, environment: dict[str, str] | None = None
     ) -> None:
         self.lab = lab
         self.metrics_address, self.api_address = (f"127.0.0.1:{port + 2 * number}" for port in (9464, 9465))
-        ports = ["--metrics-listen", self.metrics_address, "--api-listen", self.api_address] if number else []
-        super().__init__(lab, [PODSPAN, "watch", *ports, *flags], folder / f"agent-{number}.log", environment)
+        apart = (
+            ["--metrics-listen", self.metrics_address, "--api-listen", self.api_address, "--no-state"] if number else []
+        )
+        super().__init__(lab, [PODSPAN, "watch", *apart, *flags], folder / f"agent-{number}.log", environment)
         self.wait_until(lambda: lab.answers(f"http://{self.metrics_address}/readyz"), "the agent was ready")
 
     def document(self) -> dict:
@@ -113,6 +136,11 @@ class Agent(Process):
 
     def metrics(self, accept: str) -> str:
         return self.lab.get(f"http://{self.metrics_address}/metrics", accept)
+
+    def sum(self, prefix: str) -> float:
+        """Of the series whose name and labels begin like this."""
+        lines = self.metrics("text/plain").splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(prefix))
 
 
 class Receiver(Process):
@@ -143,6 +171,19 @@ class Receiver(Process):
             for scope in group.scope_spans
             for span in scope.spans
         ]
+
+    def roots(self, prefix: str) -> Counter[str]:
+        """How many root spans have arrived for each pod whose name begins like this."""
+        return Counter(
+            pair.value.string_value
+            for _, request in self.requests()
+            for group in ExportTraceServiceRequest.FromString(request).resource_spans
+            for pair in group.resource.attributes
+            if pair.key == "k8s.pod.name" and pair.value.string_value.startswith(prefix)
+            for scope in group.scope_spans
+            for span in scope.spans
+            if not span.parent_span_id
+        )
 
     def trace(self, trace_id: str) -> list[tuple[str, Span]]:
         """The trace's spans, each with the name of the service that sent it."""

@@ -1,0 +1,140 @@
+"""Many pods at once, and how a report of them compares with the truth."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from harness import LAB, Lab
+
+CACHED = "localhost:5000/app:1"
+READY_LINES = 'jsonpath={.metadata.name} {.status.conditions[?(@.type=="Ready")].status}{"\\n"}'
+
+
+def pod(name: str, image: str = CACHED, container: dict | None = None, **spec: object) -> dict:
+    containers = [{"name": "app", "image": image, **(container or {})}]
+    spec = {"terminationGracePeriodSeconds": 1, "containers": containers, **spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+
+
+def plain(prefix: str, count: int) -> list[dict]:
+    return [pod(f"{prefix}-{number}") for number in range(count)]
+
+
+def varied(prefix: str, count: int) -> list[dict]:
+    """Of every ten, one each has volumes, a CSI volume, an init container, a probe and a new image."""
+
+    def mounted(*volumes: dict) -> dict:
+        mounts = [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes]
+        return {"container": {"volumeMounts": mounts}, "volumes": list(volumes)}
+
+    def settings(number: int) -> dict:
+        probe = {"tcpSocket": {"port": 80}, "periodSeconds": 2}
+        return {
+            0: mounted({"name": "scratch", "emptyDir": {}}, {"name": "ca", "configMap": {"name": "kube-root-ca.crt"}}),
+            1: mounted({"name": "data", "csi": {"driver": "csi.lab.test", "volumeAttributes": {"delayMs": "500"}}}),
+            2: {"initContainers": [{"name": "prepare", "image": CACHED, "command": ["sleep", "0.3"]}]},
+            3: {"container": {"command": ["sh", "-c", "sleep 1; exec httpd -f"], "readinessProbe": probe}},
+            4: {"image": f"localhost:5000/{prefix}-{number}:ms500"},
+        }.get(number % 10, {})
+
+    return [pod(f"{prefix}-{number}", **settings(number)) for number in range(count)]
+
+
+def names(pods: Iterable[dict]) -> list[str]:
+    return [each["metadata"]["name"] for each in pods]
+
+
+def create(lab: Lab, pods: Sequence[dict]) -> None:
+    lab.run("kubectl", "create", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": pods}))
+
+
+def await_ready(lab: Lab, pods: Sequence[dict]) -> list[float]:
+    """When a watch of our own showed each of them Ready."""
+    command = [str(LAB), "run", "timeout", "300", "kubectl", "get", "pods", "--watch", "-o", READY_LINES]
+    waiting, times = set(names(pods)), []
+    watch = subprocess.Popen(command, env=lab.environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    assert watch.stdout
+    # Closing the pipe ends kubectl at its next line.
+    with watch.stdout as lines:
+        for name, *ready in map(str.split, lines):
+            if name in waiting and ready == ["True"]:
+                waiting.remove(name)
+                times.append(time.time())
+            if not waiting:
+                return times
+    raise AssertionError(f"never Ready: {sorted(waiting)}")
+
+
+def start(lab: Lab, pods: Sequence[dict]) -> list[float]:
+    """The seconds that each took to be Ready."""
+    began = time.time()
+    create(lab, pods)
+    return [ready - began for ready in await_ready(lab, pods)]
+
+
+def warm_up(lab: Lab) -> None:
+    start(lab, [pod("warm")])
+
+
+def delete(lab: Lab, pods: Sequence[dict]) -> None:
+    lab.run("kubectl", "delete", "pod", "--now", *names(pods))
+
+
+def truth(lab: Lab, pods: Sequence[dict]) -> dict[str, list[dict]]:
+    return json.loads(lab.run("python3", "reference.py", "--json", *names(pods)))
+
+
+def instant(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def percentile(values: Sequence[float], share: float) -> float:
+    return sorted(values)[int(share * (len(values) - 1))]
+
+
+@dataclass
+class Verdict:
+    """Each error is in milliseconds, with the step that it belongs to."""
+
+    steps: int = 0
+    missing: list[str] = field(default_factory=list)
+    # An end that only the API shows counts with what lies beyond its uncertainty.
+    errors: list[tuple[float, str]] = field(default_factory=list)
+    # What lies beyond the uncertainty, for every end.
+    overclaims: list[tuple[float, str]] = field(default_factory=list)
+
+    def error(self, share: float) -> float:
+        return percentile([error for error, _ in self.errors], share)
+
+    def overclaim(self, share: float) -> float:
+        return percentile([error for error, _ in self.overclaims], share)
+
+    def __str__(self) -> str:
+        spread = f"median {self.error(0.5):.0f}, p95 {self.error(0.95):.0f}, max {self.error(1):.0f} ms"
+        beyond = f"p95 {self.overclaim(0.95):.0f}, max {self.overclaim(1):.0f} ms ({max(self.overclaims)[1]})"
+        return f"{self.steps - len(self.missing)}/{self.steps} steps; error {spread}; beyond the uncertainty {beyond}"
+
+
+def judge(true_steps: dict[str, list[dict]], startups: Sequence[dict]) -> Verdict:
+    """Each pod must have exactly one startup, and that one Ready."""
+    verdict = Verdict()
+    for name, expected in true_steps.items():
+        found = [startup for startup in startups if startup["pod"]["name"] == name]
+        assert [startup["outcome"] for startup in found] == ["ready"], name
+        good = {(s["kind"], s.get("subject", "")): s for s in reversed(found[0]["steps"]) if s["outcome"] == "ok"}
+        for true in expected:
+            label, step = f"{name} {true['kind']} {true['subject']}", good.get((true["kind"], true["subject"]))
+            verdict.steps += 1
+            if step is None:
+                verdict.missing.append(label)
+                continue
+            for end in filter(true.get, ("start", "end")):
+                error = abs(instant(step[end]) - true[end]) * 1000
+                beyond = max(0, error - step.get("uncertaintySeconds", 0) * 1000)
+                from_the_api = end == "end" and step["source"] == "pods"
+                verdict.errors.append((beyond if from_the_api else error, f"{label} {end}"))
+                verdict.overclaims.append((beyond, f"{label} {end}"))
+    return verdict

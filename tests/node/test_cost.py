@@ -1,0 +1,161 @@
+"""What the agent costs a node, and how exact it stays on a saturated one. docs/reliability.md has the figures."""
+
+import json
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import crowd
+import usage
+from harness import Agent, Lab, Receiver, running_lab, wait_for
+
+pytestmark = pytest.mark.cost
+
+BURST = 100
+IDLE_SECONDS = 60
+PAIRS = 6
+
+
+@dataclass
+class Node:
+    lab: Lab
+    agent: Agent
+    receiver: Receiver
+
+
+def exporting_agent(lab: Lab, folder: Path, receiver: Receiver, *flags: str | Path) -> Agent:
+    credentials = usage.state_folder(lab) / usage.AUDITED
+    return Agent(lab, folder, "--kubeconfig", credentials, *flags, environment=receiver.environment)
+
+
+@pytest.fixture(scope="class")
+def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Node]:
+    folder = tmp_path_factory.mktemp("cost")
+    with running_lab(LAB_VERBOSITY="2") as lab:
+        receiver = Receiver(lab, folder, "http/protobuf", 4310, "burst")
+        agent = exporting_agent(lab, folder, receiver)
+        crowd.warm_up(lab)
+        yield Node(lab, agent, receiver)
+        agent.stop()
+
+
+class TestOneAgent:
+    """In order: each leaves its pods running for the next."""
+
+    def test_an_ordinary_start_costs_no_request(self, node: Node) -> None:
+        for each in crowd.varied("ordinary", 9):
+            crowd.start(node.lab, [each])
+        assert usage.requests(node.lab) == ["list pods", "watch pods"]
+
+    def test_a_burst_costs_little_cpu_and_memory(self, node: Node) -> None:
+        lab, agent = node.lab, node.agent.pid_in_lab()
+        processes = (agent, usage.component(lab, "kubelet"), usage.component(lab, "containerd"))
+        before, asked = [usage.cpu_seconds(lab, pid) for pid in processes], len(usage.requests(lab))
+        wall = max(crowd.start(lab, crowd.plain("burst", BURST)))
+        time.sleep(2)
+        own, *others = (usage.cpu_seconds(lab, pid) - used for pid, used in zip(processes, before, strict=True))
+        peak, anonymous = (usage.mebibytes(lab, agent, field) for field in ("VmHWM", "RssAnon"))
+        print(f"\nburst of {wall:.0f} s: {own:.2f} s of CPU, {own / sum(others):.1%} of {sum(others):.1f} s")
+        print(f"peak {peak:.1f} MiB resident, {anonymous:.1f} MiB anonymous; requests: {usage.requests(lab)[asked:]}")
+
+        assert node.receiver.roots(prefix="burst-") == dict.fromkeys(crowd.names(crowd.plain("burst", BURST)), 1)
+        assert own <= 0.05 * sum(others)
+        assert peak <= 20
+
+    def test_beside_110_running_pods_it_is_idle(self, node: Node) -> None:
+        lab, agent = node.lab, node.agent.pid()
+        assert lab.run("kubectl", "get", "pods", "--no-headers").count("Running") == 110
+        before, asked = usage.exact_cpu_seconds(agent), len(usage.requests(lab))
+        # As often as the chart's probes and scrapes.
+        for second in range(0, IDLE_SECONDS, 5):
+            time.sleep(5)
+            for path in [
+                path for path, period in (("readyz", 5), ("healthz", 10), ("metrics", 30)) if second % period == 0
+            ]:
+                lab.get(f"http://{node.agent.metrics_address}/{path}")
+        share = (usage.exact_cpu_seconds(agent) - before) / IDLE_SECONDS
+        series = [line for line in node.agent.metrics("text/plain").splitlines() if not line.startswith("#")]
+        print(f"\nidle: {share:.3%} of a core; {len(series)} series; requests: {usage.requests(lab)[asked:]}")
+
+        assert share < 0.001
+        assert set(usage.requests(lab)[asked:]) <= {"watch pods"}
+
+
+def test_pods_start_no_slower_with_it(tmp_path: Path) -> None:
+    means: dict[bool, list[float]] = {False: [], True: []}
+    with running_lab(LAB_VERBOSITY="2") as lab:
+        receiver = Receiver(lab, tmp_path, "http/protobuf", 4310, "batch")
+        crowd.warm_up(lab)
+        for number, watched in enumerate([False, True, True, False] * (PAIRS // 2)):
+            agent = exporting_agent(lab, tmp_path, receiver) if watched else None
+            pods = crowd.plain(f"batch{number}", 10)
+            means[watched].append(statistics.mean(crowd.start(lab, pods)))
+            if agent:
+                agent.stop()
+            crowd.delete(lab, pods)
+    for watched, runs in means.items():
+        print(
+            f"\n{'with' if watched else 'without'}: {statistics.mean(runs):.2f} s, {min(runs):.2f} to {max(runs):.2f}"
+        )
+    differences = [one - other for one, other in zip(means[True], means[False], strict=True)]
+    difference, error = statistics.mean(differences), statistics.stdev(differences) / PAIRS**0.5
+    print(f"difference {difference:+.2f} s, standard error {error:.2f} s")
+    assert difference <= 3 * error
+
+
+def test_a_saturated_node_is_still_traced_exactly(tmp_path: Path) -> None:
+    with running_lab() as lab:
+        agent = Agent(lab, tmp_path, "--record", tmp_path / "burst.jsonl")
+        crowd.warm_up(lab)
+        pods = crowd.varied("crowd", BURST)
+        crowd.start(lab, pods)
+        wait_for(lambda: all(each["outcome"] == "ready" for each in agent.document()["startups"]), "the agent")
+        truth, startups = crowd.truth(lab, pods), agent.document()["startups"]
+        counted = agent.sum("podspan_startups_total")
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    verdict = crowd.judge(truth, startups)
+    print(f"\nsaturated: {verdict}; missing: {verdict.missing}")
+
+    assert counted == BURST + 1
+    assert len(verdict.missing) <= 0.01 * verdict.steps
+    assert verdict.error(0.95) <= 250
+
+
+def test_frozen_through_a_burst_it_holds_nothing_up(tmp_path: Path) -> None:
+    pods = crowd.varied("frozen", BURST)
+
+    def burst(lab: Lab) -> tuple[float, float]:
+        mean = statistics.mean(crowd.start(lab, pods))
+        return mean, usage.mebibytes(lab, usage.component(lab, "containerd"), "RssAnon")
+
+    with running_lab() as lab:
+        crowd.warm_up(lab)
+        mean_alone, memory_alone = burst(lab)
+    with running_lab() as lab:
+        crowd.warm_up(lab)
+        agent = Agent(lab, tmp_path, "--record", tmp_path / "frozen.jsonl", "--look-back", "0s", "--stuck-after", "1m")
+        wait_for(lambda: agent.sum("podspan_source_up") == 6, "every source")
+        agent.freeze()
+        mean, memory = burst(lab)
+        truth = crowd.truth(lab, pods)
+        time.sleep(10)
+        agent.thaw()
+        wait_for(lambda: agent.sum("podspan_startups_total") == BURST, "every startup", 60)
+        startups, stuck = agent.document()["startups"], agent.sum("podspan_stuck_startups_total")
+        peak = usage.mebibytes(lab, agent.pid_in_lab(), "VmHWM")
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    verdict = crowd.judge(truth, startups)
+    print(f"\nmean time to Ready {mean:.1f} s, and {mean_alone:.1f} s with no agent")
+    print(f"containerd {memory:.1f} MiB, and {memory_alone:.1f} MiB with no agent; the agent's peak {peak:.1f} MiB")
+    print(f"thawed: {verdict}; missing: {verdict.missing}")
+
+    assert mean <= 1.2 * mean_alone
+    assert memory <= memory_alone + 16
+    assert stuck == 0
+    assert all(startup["reconstructed"] for startup in startups)
+    assert len(verdict.missing) <= 0.02 * verdict.steps
+    assert verdict.overclaim(0.95) <= 250

@@ -1,0 +1,44 @@
+"""What a process in the lab has used, from /proc, and what it has asked of the API server."""
+
+import json
+import os
+from pathlib import Path
+
+from harness import Lab
+
+AUDITED = "kubeconfig-audited"
+
+
+def state_folder(lab: Lab) -> Path:
+    return Path(lab.run("sh", "-c", 'printf %s "$LAB_STATE"'))
+
+
+def component(lab: Lab, name: str) -> str:
+    """The id inside the lab of the kubelet, containerd or apiserver."""
+    return (state_folder(lab) / f"{name}.pid").read_text().strip()
+
+
+def cpu_seconds(lab: Lab, pid: str) -> float:
+    """Its children's are left out."""
+    fields = lab.run("cat", f"/proc/{pid}/stat").rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def exact_cpu_seconds(pid: int) -> float:
+    """Of the threads that are alive, to the nanosecond. `pid` is as seen from outside the lab."""
+    return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def mebibytes(lab: Lab, pid: str, field: str) -> float:
+    return mebibytes_in(lab.run("cat", f"/proc/{pid}/status"), field)
+
+
+def mebibytes_in(status: str, field: str) -> float:
+    lines = dict(line.split(":", 1) for line in status.splitlines())
+    return int(lines[field].split()[0]) / 1024
+
+
+def requests(lab: Lab) -> list[str]:
+    """All that were made with the audited credentials, as `VERB RESOURCE`."""
+    events = map(json.loads, (state_folder(lab) / "log/audit.log").read_text().splitlines())
+    return [f"{event['verb']} {event.get('objectRef', {}).get('resource', event['requestURI'])}" for event in events]
