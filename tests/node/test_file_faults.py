@@ -6,7 +6,6 @@ Run as a program inside the lab, this file is the server of a FUSE filesystem th
 import ctypes
 import json
 import os
-import re
 import select
 import signal
 import struct
@@ -81,19 +80,14 @@ def await_success(lab: Lab, *command: str | Path) -> None:
     wait_for(lambda: lab.attempt(*command).returncode == 0, str(command))
 
 
-def pid_of(process: Process) -> int:
-    return int(subprocess.check_output(["pgrep", "--parent", str(process.nsenter.pid)]))
-
-
 def watches_of(agent: Agent) -> int:
     # Unlike Python, cat passes over a connection that closes meanwhile.
-    files = subprocess.run(["cat", *Path(f"/proc/{pid_of(agent)}/fdinfo").iterdir()], capture_output=True, text=True)
+    files = subprocess.run(["cat", *Path(f"/proc/{agent.pid()}/fdinfo").iterdir()], capture_output=True, text=True)
     return files.stdout.count("inotify wd:")
 
 
 def files_up(agent: Agent) -> bool:
-    [value] = re.findall(r'^podspan_source_up\{source="files"\} (\S+)', agent.metrics("text/plain"), re.MULTILINE)
-    return float(value) == 1
+    return agent.sum('podspan_source_up{source="files"}') == 1
 
 
 def startup_of(agent: Agent, name: str) -> dict:
@@ -126,29 +120,45 @@ def test_times_are_right_or_uncertain_after_the_queue_has_overflowed(lab: Lab, t
     agent = Agent(lab, tmp_path, environment={"PODSPAN_LOG": "podspan=debug"})
     create(lab, pod("retried", data={"delayMs": 2500, "failures": 1}))
     await_success(lab, "test", "-e", csi_folder(lab, "retried") / "data/vol_data.json")
-    os.kill(pid_of(agent), signal.SIGSTOP)
+    agent.freeze()
     try:
         lab.run("python3", "-c", FLOOD)
-        create(lab, pod("unseen-cni400", data={"delayMs": 700}))
-        await_ready(lab, "retried", "unseen-cni400")
+        create(lab, pod("unseen-cni400", data={"delayMs": 700}) + pod("claimant", "gpu-dra900"))
+        await_ready(lab, "retried", "unseen-cni400", "claimant")
         # One volume is mounted in the gap, and only the other ends the wait for the sandbox.
         create(lab, pod("straddler", quick={"delayMs": 100}, slow={"delayMs": 4000}))
         await_success(lab, "mountpoint", csi_folder(lab, "straddler") / "quick/mount")
         time.sleep(1)
     finally:
-        os.kill(pid_of(agent), signal.SIGCONT)
-        # nsenter stops itself with its child.
-        agent.nsenter.send_signal(signal.SIGCONT)
+        agent.thaw()
     await_ready(lab, "straddler")
     create(lab, pod("afterwards", "gpu-dra500", data={"delayMs": 300}))
     await_ready(lab, "afterwards")
 
     assert "inotify events were lost" in agent.log.read_text()
-    wrong = [line for name in ("retried", "unseen-cni400", "straddler") for line in misreported(agent, name)]
+    in_the_gap = ("retried", "unseen-cni400", "claimant", "straddler")
+    wrong = [line for name in in_the_gap for line in misreported(agent, name)]
     wrong += misreported(agent, "afterwards", uncertainty=0.1)
     assert wrong == []
     attempts = [step for step in startup_of(agent, "retried")["steps"] if step["subject"] == "data"]
     assert [step["outcome"] for step in attempts if step["kind"] == "volume"] == ["error", "ok"]
+    agent.stop()
+
+
+def test_a_mount_in_a_short_stall_is_not_dated_by_its_discovery(lab: Lab, tmp_path: Path) -> None:
+    agent = Agent(lab, tmp_path)
+    create(lab, pod("blink", quick={"delayMs": 1500}, slow={"delayMs": 4000}))
+    quick = csi_folder(lab, "blink") / "quick"
+    await_success(lab, "test", "-e", quick)
+    time.sleep(0.7)
+    agent.freeze()
+    try:
+        await_success(lab, "mountpoint", quick / "mount")
+        time.sleep(0.6)
+    finally:
+        agent.thaw()
+    await_ready(lab, "blink")
+    assert list(misreported(agent, "blink")) == []
     agent.stop()
 
 
@@ -163,10 +173,10 @@ def test_pods_are_timed_without_watches_and_the_source_recovers(
     confined.chmod(0o755)
     monkeypatch.setattr(harness, "PODSPAN", confined)
     agent = Agent(lab, tmp_path)
-    assert os.readlink(f"/proc/{pid_of(agent)}/ns/user") != os.readlink("/proc/self/ns/user")
+    assert os.readlink(f"/proc/{agent.pid()}/ns/user") != os.readlink("/proc/self/ns/user")
 
     def allow(watches: int) -> None:
-        enter = ["nsenter", "--user", "--preserve-credentials", "--target", str(pid_of(agent))]
+        enter = ["nsenter", "--user", "--preserve-credentials", "--target", str(agent.pid())]
         subprocess.run([*enter, "sh", "-c", f"echo {watches} >{limit}"], check=True)
 
     wait_for(lambda: files_up(agent), "the source to be up")
@@ -185,7 +195,7 @@ def test_pods_are_timed_without_watches_and_the_source_recovers(
     assert files_up(agent)
     assert watches_of(agent) - before == 3, "a running pod holds one watch"
     agent.stop()
-    [warning] = [line for line in agent.log.read_text().splitlines() if "WARN" in line]
+    [warning] = [line for line in agent.log.read_text().splitlines() if "WARN" in line and "files" in line]
     assert "raise fs.inotify.max_user_watches" in warning
 
 
@@ -197,7 +207,7 @@ def test_a_filesystem_that_hangs_holds_up_neither_other_pods_nor_the_exit(lab: L
     mounts = [volumes / name / "mount" for name in "abc"]
     for mount in mounts:
         await_success(lab, "sh", "-c", f"test $(stat -c %g {mount}) = 2000")
-    threads = len(os.listdir(f"/proc/{pid_of(agent)}/task"))
+    threads = len(os.listdir(f"/proc/{agent.pid()}/task"))
     # A plugin's directory is moved into place, so that its volume hangs before the agent can hear of it.
     plugin = volumes.parents[1] / "kubernetes.io~nfs"
     lab.run("mkdir", "-p", plugin / "share")
@@ -215,7 +225,7 @@ def test_a_filesystem_that_hangs_holds_up_neither_other_pods_nor_the_exit(lab: L
         assert "sandbox" in {step["kind"] for step in hung["steps"]}, "the agent had no cause to look at the volumes"
         assert lab.answers(f"http://{agent.metrics_address}/healthz")
         assert files_up(agent)
-        assert len(os.listdir(f"/proc/{pid_of(agent)}/task")) <= threads + 2
+        assert len(os.listdir(f"/proc/{agent.pid()}/task")) <= threads + 2
         agent.stop()
 
 

@@ -149,8 +149,7 @@ def run(tmp_path_factory: pytest.TempPathFactory) -> Run:
         flags = ("--stuck-after", "3s", "--events-per-minute", "600")
         verbose = receiver.environment | {"RUST_LOG": "trace"}
         agent = Agent(lab, folder, *flags, "--record", recording, "--trace-agent", environment=verbose)
-        apart = {"PODSPAN_STATE_DIR": str(folder / "state")}
-        opted_in = Agent(lab, folder, *flags, "--keep-workload-output", number=1, environment=apart)
+        opted_in = Agent(lab, folder, *flags, "--keep-workload-output", "--no-state", number=1)
         lab.run("kubectl", "apply", "-f", "-", stdin=MANIFEST)
 
         seen: set[str] = set()
@@ -172,12 +171,13 @@ def run(tmp_path_factory: pytest.TempPathFactory) -> Run:
         assert {"canary-annotation", "canary-env-value"} <= canaries(applied)
 
         outputs = {f"{name}, under way": text for name, text in replies(lab, agent).items()}
+        state = ("find", "/var/lib/podspan", "-type", "f", "-print", "-exec", "cat", "-v", "{}", "+")
+        outputs["state, under way"] = lab.run(*state)
         kept_on_request = json.dumps(opted_in.document())
         lab.run("kubectl", "delete", "pods", "--all", "--now", "--wait=false")
         wait_for(lambda: all("end" in each for each in agent.document()["startups"]), "the startups to end")
         outputs |= {f"{name}, ended": text for name, text in replies(lab, agent).items()}
-        state = ("sh", "-c", "find /var/lib/podspan -type f -print -exec cat -v {} +")
-        outputs["state, running"] = lab.run(*state)
+        outputs["state, ended"] = lab.run(*state)
         opted_in.stop()
         agent.stop()
         outputs |= {
@@ -203,7 +203,7 @@ def test_every_canary_was_within_the_agents_reach(run: Run) -> None:
 
 def test_the_outputs_that_were_searched_tell_of_those_pods(run: Run) -> None:
     for name, text in run.outputs.items():
-        if name.startswith(("JSON", "event stream", "gRPC", "spans", "log", "recording")):
+        if name.startswith(("JSON", "event stream", "gRPC", "spans", "log", "recording", "state, under way")):
             assert all(pod in text for pod in PODS), name
     assert "podspan_startups_total" in run.outputs["metrics, ended"]
     assert "TRACE" in run.outputs["log"]

@@ -110,20 +110,25 @@ impl Observer for Files {
         let mut ownership = Ownership::new(kubelet_root.join("pods"));
         let mut stats = FuturesUnordered::new();
         let mut awaited = Awaited::default();
-        let (mut last_look, mut table_changed, mut was_polling) = (None, false, false);
+        let mut last_look = clock::now();
+        let (mut busy, mut table_changed, mut was_polling) = (false, false, false);
         outlet.up().await;
         loop {
-            let now = clock::now();
-            let late = last_look.replace(now).is_none_or(|last| now.distance(last) > LATE + pace::delay().into());
+            let before = std::mem::replace(&mut last_look, clock::now());
+            let late = last_look.distance(before) > LATE + pace::delay().into();
             let (mut findings, failures) = tree.catch_up(inotify.get_mut(), late).map_err(no_inotify)?;
             failures.iter().for_each(|failure| outlet.report(failure));
+            if late && let Some(since) = stalled_since(before, last_look, busy, &findings) {
+                outlet.send(last_look, "", What::Stalled { since }).await;
+            }
             // Asked here too, lest a run of events keep the table from its turn.
             if let Some(changed) = table.ready(Interest::PRIORITY).now_or_never() {
                 changed.map_err(no_table)?.clear_ready();
                 table_changed = true;
             }
             let table_now = || File::open(MOUNT_TABLE).map(io::BufReader::new);
-            awaited.settle(&mut findings, std::mem::take(&mut table_changed), table_now).map_err(no_table)?;
+            // After a stall, word of a change may still be on its way.
+            awaited.settle(&mut findings, std::mem::take(&mut table_changed) || late, table_now).map_err(no_table)?;
             for finding in findings {
                 let roots = ownership.roots(&finding, &self.wants.borrow().owned);
                 stats.extend(roots.into_iter().map(|root| root.read(self.stat_slots.clone())));
@@ -134,7 +139,7 @@ impl Observer for Files {
             if std::mem::replace(&mut was_polling, polling) != polling {
                 announce_polling(outlet, polling).await;
             }
-            let busy = awaited.needs_table() || !self.wants.borrow_and_update().starting.is_empty();
+            busy = !awaited.is_empty() || !self.wants.borrow_and_update().starting.is_empty();
             tokio::select! {
                 biased;
                 Some(stat) = stats.next() => {
@@ -144,7 +149,7 @@ impl Observer for Files {
                 }
                 // While it polls, each look is costly, and events can wait for the next.
                 events = inotify.readable(), if !polling => events.map_err(no_inotify)?.clear_ready(),
-                changed = table.ready(Interest::PRIORITY), if awaited.needs_table() => {
+                changed = table.ready(Interest::PRIORITY), if !awaited.is_empty() => {
                     changed.map_err(no_table)?.clear_ready();
                     table_changed = true;
                 }
@@ -153,6 +158,12 @@ impl Observer for Files {
             }
         }
     }
+}
+
+/// A long pause between two looks was a stall if a heartbeat was due in it, or if old news was waiting.
+fn stalled_since(before: Time, now: Time, heartbeat: bool, findings: &[Finding]) -> Option<Time> {
+    let oldest = findings.iter().map(|finding| finding.at.max(before)).min();
+    heartbeat.then_some(before).or(oldest.filter(|&oldest| now.since(oldest) > LATE))
 }
 
 fn places(kubelet_root: &Path, roots: &Roots) -> Vec<(PathBuf, Place)> {

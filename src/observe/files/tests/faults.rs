@@ -74,6 +74,16 @@ fn a_checkpoint_that_is_replaced_in_an_overflow_is_read_again_and_no_other() {
 }
 
 #[test]
+fn a_pause_is_a_stall_only_with_a_missed_heartbeat_or_old_news() {
+    let at = |millis| Time(0) + Micros::millis(millis);
+    let found = |millis| [Finding { at: at(millis), pod: "u".into(), what: What::PodDirectory }];
+    assert_eq!(stalled_since(at(1000), at(5000), true, &[]), Some(at(1000)));
+    assert_eq!(stalled_since(at(1000), at(5000), false, &found(4990)), None);
+    assert_eq!(stalled_since(at(1000), at(5000), false, &found(4000)), Some(at(4000)));
+    assert_eq!(stalled_since(at(1000), at(5000), false, &found(10)), Some(at(1000)));
+}
+
+#[test]
 fn a_pipe_among_the_documents_is_not_waited_for() {
     let mut node = Node::new();
     node.make("cni/results");
@@ -113,7 +123,7 @@ fn no_more_is_held_after_ten_thousand_pods_than_after_a_thousand() {
     let mut look = |node: &mut Node| {
         let mut findings = node.catch_up().0;
         awaited.settle(&mut findings, false, || Ok(io::empty())).unwrap();
-        (node.kernel_watches(), node.tree.held(), awaited.held())
+        (node.kernel_watches(), node.tree.held(), awaited.is_empty())
     };
     let mut held = Vec::new();
     for batch in 0..100 {
@@ -126,8 +136,8 @@ fn no_more_is_held_after_ten_thousand_pods_than_after_a_thousand() {
                 node.make(&format!("log/pods/default_shop_{pod}/app"));
             }
         }
-        let (watches, _, volumes) = look(&mut node);
-        assert!(watches > 250 && volumes == 50, "{watches} watches, {volumes} volumes");
+        let (watches, _, none_awaited) = look(&mut node);
+        assert!(watches > 250 && !none_awaited, "{watches} watches");
         for root in ["kubelet/pods", "log/pods", "run/netns"] {
             for entry in node.path(root).read_dir().unwrap().flatten() {
                 fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path())).unwrap();
@@ -136,4 +146,5 @@ fn no_more_is_held_after_ten_thousand_pods_than_after_a_thousand() {
         held.push(look(&mut node));
     }
     assert_eq!(held[99], held[9]);
+    assert!(awaited.is_empty());
 }
