@@ -1,5 +1,7 @@
 //! A pod's metadata and spec.
 
+use std::collections::HashSet;
+
 use k8s_openapi::api::core::v1 as api;
 
 use super::container::{container, mounts, restart_policy};
@@ -21,11 +23,10 @@ pub fn spec(pod: &api::Pod) -> PodSpec {
         _ => (init, Role::Init),
     });
     let containers = init.chain(spec.containers.iter().map(|regular| (regular, Role::Regular)));
-    let used: Vec<_> = containers.clone().flat_map(|(container, _)| mounts(container)).collect();
-    let volumes: Vec<_> = each(&spec.volumes)
-        .filter(|volume| used.iter().any(|mount| mount.volume == volume.name))
-        .map(|used| volume(&name, used))
-        .collect();
+    let used: HashSet<_> =
+        containers.clone().flat_map(|(container, _)| mounts(container)).map(|it| it.volume).collect();
+    let volumes: Vec<_> =
+        each(&spec.volumes).filter(|volume| used.contains(&volume.name)).map(|used| volume(&name, used)).collect();
 
     PodSpec {
         namespace: pod.metadata.namespace.clone().unwrap_or_default(),

@@ -41,8 +41,12 @@ pub fn init_logging(options: &LogOptions, exporter: Option<&Exporter>) -> Result
 fn filter() -> Result<EnvFilter> {
     let set = |name| Some((name, std::env::var(name).ok().filter(|value| !value.is_empty())?));
     match set("PODSPAN_LOG").or_else(|| set("RUST_LOG")) {
-        Some((name, value)) => EnvFilter::try_new(&value)
-            .with_context(|| format!("{name} is {value:?}: expected a filter such as podspan=debug")),
+        Some((name, value)) => {
+            let chosen = EnvFilter::try_new(&value)
+                .with_context(|| format!("{name} is {value:?}: expected a filter such as podspan=debug"))?;
+            // It would print a whole pod, environment and all, that it cannot parse.
+            Ok(chosen.add_directive("kube_client::client=off".parse()?))
+        }
         None => Ok(EnvFilter::new(format!("{CRATE}=info"))),
     }
 }

@@ -85,7 +85,7 @@ impl Engine {
         if let What::ClockStepped { by } = fact.what {
             return self.timescale.step(fact.at, by);
         }
-        let now = now - self.timescale.offset();
+        let now = self.timescale.now(now);
         let converted = self.timescale.inward(fact, now);
         let fact = converted.as_ref().unwrap_or(fact);
         // A deadline that fell in a gap must be acted on knowing of the gap.
@@ -124,7 +124,7 @@ impl Engine {
 
     /// Acts on every deadline up to `now`.
     pub fn advance(&mut self, now: Time) {
-        self.act_until(now - self.timescale.offset());
+        self.act_until(self.timescale.now(now));
     }
 
     fn act_until(&mut self, now: Time) {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::fact::is_default;
 use super::time::Time;
 
+/// The most containers, volumes, claims or readiness gates. The engine's work grows with the square of each.
+pub const LIST_LIMIT: usize = 1024;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodSpec {
@@ -165,6 +168,15 @@ pub struct Probe {
     pub timeout_seconds: u32,
     pub success_threshold: u32,
     pub failure_threshold: u32,
+}
+
+impl PodSpec {
+    pub fn cut_to_limit(&mut self) {
+        self.containers.truncate(LIST_LIMIT);
+        self.volumes.truncate(LIST_LIMIT);
+        self.claims.truncate(LIST_LIMIT);
+        self.readiness_gates.truncate(LIST_LIMIT);
+    }
 }
 
 impl Handler {

@@ -48,6 +48,12 @@ impl Timescale {
         self.eras.last().map_or(Micros::ZERO, |era| era.offset)
     }
 
+    /// The engine's time at this reading of the node's clock. It stops short of the ends of time, where a
+    /// deadline could not be put off.
+    pub fn now(&self, reading: Time) -> Time {
+        (reading - self.offset()).within(Time(i64::MIN / 2), Time(i64::MAX / 2))
+    }
+
     /// The fact in the engine's time, unless it is so already. `now` is the engine's too.
     pub fn inward(&self, fact: &Fact, now: Time) -> Option<Fact> {
         (self.eras.len() > 1).then(|| fact.retimed(|stamp| self.place(stamp, now)))

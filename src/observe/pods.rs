@@ -205,7 +205,8 @@ struct ReducedPod {
 
 impl From<Pod> for ReducedPod {
     fn from(pod: Pod) -> Self {
-        let (uid, spec, status) = convert::pod(&pod);
+        let (uid, mut spec, status) = convert::pod(&pod);
+        spec.cut_to_limit();
         let status_with_output = convert::status_with_output(&pod);
         let metadata = ObjectMeta { resource_version: pod.metadata.resource_version, ..ObjectMeta::default() };
         Self { metadata, uid, spec: Arc::new(spec), status, status_with_output }
@@ -258,6 +259,13 @@ mod tests {
             let changes = known.changes(Event::Apply(serde_json::from_value(pod.clone()).unwrap()));
             assert_eq!(format!("{changes:?}").contains("CANARY"), keep_workload_output);
         }
+    }
+
+    #[test]
+    fn a_huge_pod_is_cut_to_what_a_recording_may_hold() {
+        let gates = vec![serde_json::json!({"conditionType": "gate"}); 5000];
+        let pod = serde_json::json!({"metadata": {}, "spec": {"readinessGates": gates}});
+        assert_eq!(serde_json::from_value::<ReducedPod>(pod).unwrap().spec.readiness_gates.len(), 1024);
     }
 
     #[test]

@@ -6,14 +6,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use crate::lifecycle::fact::What;
+use crate::lifecycle::spec::LIST_LIMIT;
 use crate::lifecycle::time::Time;
 use crate::report::printable;
 
 use super::{Entry, FORMAT, Header, LINE_LIMIT, VERSION};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// The engine's work grows with the square of a spec's lists, and a line has room for a hundred thousand items.
-const SPEC_LIST_LIMIT: usize = 1024;
 
 /// A recording's entries. An error is the last item.
 pub struct Reader<R> {
@@ -109,8 +108,8 @@ pub fn check(entry: &Entry) -> Result<()> {
     if let What::Spec(spec) = &entry.fact.what {
         let lengths = [spec.containers.len(), spec.volumes.len(), spec.claims.len(), spec.readiness_gates.len()];
         ensure!(
-            lengths.iter().all(|&length| length <= SPEC_LIST_LIMIT),
-            "a pod has more than the limit of {SPEC_LIST_LIMIT} containers, volumes, claims or readiness gates"
+            lengths.iter().all(|&length| length <= LIST_LIMIT),
+            "a pod has more than the limit of {LIST_LIMIT} containers, volumes, claims or readiness gates"
         );
     }
     Ok(())

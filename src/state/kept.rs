@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use bytes::Bytes;
 
 use crate::export::Parcel;
-use crate::lifecycle::fact::What;
+use crate::lifecycle::fact::{Source, What};
 use crate::recording::Entry;
 
 /// Of one pod's facts this many bytes of the first are kept, and as many of the latest.
@@ -62,6 +62,8 @@ impl Kept {
         self.count += 1;
         let numbered = (self.count, line.clone());
         match fact.what {
+            // These are short, and on a busy node many.
+            What::Stalled { .. } if fact.source == Source::Files => self.of_the_node.push(numbered, NODE_BYTES),
             What::SourceUp(_) | What::Began { .. } | What::Stalled { .. } | What::ClockStepped { .. } => {
                 self.of_the_agent.push(numbered, AGENT_BYTES);
             }

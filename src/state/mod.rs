@@ -115,7 +115,7 @@ impl State {
         if !is_spec && !self.kept.has_spec(pod) {
             return;
         }
-        if is_spec || (*at > since && may_begin_another_startup(what)) {
+        if is_spec || *what == What::PodGone || (*at > since && may_begin_another_startup(what)) {
             self.add(entry);
         }
         // The engine found that it had started long ago, or there is no more to keep of it.
@@ -183,6 +183,6 @@ fn may_begin_another_startup(what: &What) -> bool {
         What::Container { stage, .. } => {
             !matches!(stage, ContainerStage::ExecBegun { .. } | ContainerStage::ExecEnded { .. })
         }
-        _ => matches!(what, What::Status(_) | What::PodGone | What::Sandbox { .. } | What::NetworkReady { .. }),
+        _ => matches!(what, What::Status(_) | What::Sandbox { .. } | What::NetworkReady { .. }),
     }
 }

@@ -7,7 +7,7 @@ use crate::lifecycle::time::{Micros, Time};
 
 /// For this long after a stall, what a source delivers may have been waiting for it.
 pub const CATCHING_UP: Micros = Micros::seconds(5);
-/// Each source keeps this many of its latest changes of state, and the node as many stalls.
+/// Each source keeps this many of its latest changes of state, and as many stalls.
 const HISTORY: usize = 64;
 const OF_THE_NODE: [Source; 6] =
     [Source::Pods, Source::Cri, Source::Containerd, Source::Files, Source::Events, Source::Ports];
@@ -20,13 +20,12 @@ pub struct Coverage {
     pub horizon: Option<Time>,
     /// Whether each was up, from each time on.
     states: BTreeMap<Source, BTreeMap<Time, bool>>,
-    stalls: VecDeque<Stall>,
+    /// Those of `Inferred` are the whole agent's.
+    stalls: BTreeMap<Source, VecDeque<Stall>>,
 }
 
 #[derive(Debug)]
 struct Stall {
-    /// `Inferred` for the whole agent.
-    source: Source,
     from: Time,
     until: Time,
 }
@@ -47,8 +46,9 @@ impl Coverage {
                 }
             }
             What::Stalled { since } => {
-                self.stalls.truncate(HISTORY - 1);
-                self.stalls.push_front(Stall { source: fact.source, from: since, until: fact.at });
+                let stalls = self.stalls.entry(fact.source).or_default();
+                stalls.truncate(HISTORY - 1);
+                stalls.push_front(Stall { from: since, until: fact.at });
             }
             _ => {}
         }
@@ -81,6 +81,6 @@ impl Coverage {
     }
 
     fn stalls_of(&self, source: Source) -> impl Iterator<Item = &Stall> {
-        self.stalls.iter().filter(move |stall| [source, Source::Inferred].contains(&stall.source))
+        [source, Source::Inferred].into_iter().filter_map(|source| self.stalls.get(&source)).flatten()
     }
 }

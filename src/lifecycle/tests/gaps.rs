@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::ordinary::PROBE;
 use super::recordings;
-use super::story::{Story, at, outline, outputs};
-use crate::lifecycle::engine::Output;
+use super::story::{SETTINGS, Story, at, outline, outputs};
+use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::fact::{ContainerStage, Fact, Source, What};
 use crate::lifecycle::startup::{Outcome, Startup};
 use crate::lifecycle::time::{Micros, Time};
@@ -140,4 +140,13 @@ fn a_container_that_fell_with_the_runtime_never_started() {
     let starts = startup.steps.iter().filter(|step| step.kind == "start");
     let reasons: Vec<_> = starts.map(|step| step.failure.as_ref().map(|failure| failure.reason)).collect();
     assert_eq!(reasons, [Some("runtime_failed"), None]);
+}
+
+#[test]
+fn a_clock_that_is_set_to_the_end_of_time_does_not_hang_the_engine() {
+    let mut engine = Engine::new(Settings { progress: true, ..SETTINGS });
+    launched().entries().iter().for_each(|entry| engine.handle(entry.seen, &entry.fact));
+    engine.handle(at(1000), &of_the_agent(at(1000), What::ClockStepped { by: Micros(i64::MIN) }));
+    engine.advance(at(1000));
+    assert_eq!(std::iter::from_fn(|| engine.poll_output()).filter(|it| matches!(it, Output::Stuck(_))).count(), 1);
 }
