@@ -10,7 +10,7 @@ use super::{EngineOptions, interruption};
 use crate::agent::Agent;
 use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::{Fact, What};
-use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::time::Micros;
 use crate::lifecycle::wants::Wants;
 use crate::pulse::{Pulse, of_the_agent};
 use crate::recording::{Entry, Recorder};
@@ -93,13 +93,13 @@ async fn take_over(
     recorder: Option<&Recorder>,
 ) -> (observe::Past, Vec<Fact>) {
     let now = clock::now();
-    let (mut horizon, mut pods, mut last_heard) = (now, Vec::new(), Time::MIN);
+    let (mut horizon, mut pods) = (now, Vec::new());
     if let Some((state, legacy)) = state::open(options, node, now).await {
         (horizon, pods) = (state.horizon, state.pods());
-        last_heard = legacy.entries.last().map_or(Time::MIN, |entry| entry.seen);
         recorder.iter().for_each(|recorder| legacy.entries.iter().for_each(|entry| recorder.record(entry)));
         agent.resume(state, &legacy);
     }
+    let last_heard = agent.engine.clock();
     let set_back = (now < last_heard).then(|| What::ClockStepped { by: Micros(now.0.saturating_sub(last_heard.0)) });
     let facts = set_back.map(|step| of_the_agent(last_heard, step)).into_iter();
     let past = observe::Past { pods, since: horizon.min(now - LONGEST_STARTUP) };

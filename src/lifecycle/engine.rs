@@ -2,7 +2,7 @@
 //!
 //! Call [`Engine::handle`] for each fact and [`Engine::advance`] at each [`Engine::next_deadline`], then drain
 //! [`Engine::poll_output`]. Deadlines fire at their own time however late the call, so the same facts at the
-//! same times always give the same startups.
+//! same times always give the same startups. Only when a pod is called stuck after a gap depends on the calls.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -86,7 +86,7 @@ impl Engine {
             return self.timescale.step(fact.at, by);
         }
         let now = self.timescale.now(now);
-        let converted = self.timescale.inward(fact, now);
+        let (stamped, converted) = (fact, self.timescale.inward(fact, now));
         let fact = converted.as_ref().unwrap_or(fact);
         // A deadline that fell in a gap must be acted on knowing of the gap.
         let tells_of_a_gap = matches!(fact.what, What::Began { .. } | What::Stalled { .. });
@@ -112,7 +112,7 @@ impl Engine {
                     }
                 }
             }
-            _ if !fact.pod.is_empty() => self.update(&fact.pod, |pod, node| pod.note(fact, &node.coverage)),
+            _ if !fact.pod.is_empty() => self.update(&fact.pod, |pod, node| pod.note(fact, stamped, &node.coverage)),
             _ => {}
         }
         if matches!(fact.what, What::ImagePulled { .. } | What::LeaseMade { .. } | What::LeaseGone { .. }) {
@@ -172,6 +172,16 @@ impl Engine {
         Some(since + self.timescale.offset())
     }
 
+    /// The latest time that it has been told, by the node's clock.
+    pub fn clock(&self) -> Time {
+        self.now + self.timescale.offset()
+    }
+
+    /// A pod that arrived before this is no news.
+    pub fn horizon(&self) -> Option<Time> {
+        self.node.coverage.horizon.map(|horizon| horizon + self.timescale.offset())
+    }
+
     pub fn remembers(&self, uid: &str) -> bool {
         self.pods.get(uid).is_some()
     }
@@ -183,7 +193,7 @@ impl Engine {
 
     fn update(&mut self, uid: &str, change: impl FnOnce(&mut Pod, &NodeEvidence)) {
         let delay = crowd_delay(self.crowd());
-        let Some(tracked) = self.pods.admit(uid) else { return };
+        let Some(tracked) = self.pods.admit(uid, &mut self.node.coverage.horizon) else { return };
         change(&mut tracked.pod, &self.node);
         let in_the_api = tracked.pod.spec.is_some() && tracked.pod.gone.is_none();
         tracked.forget = if in_the_api { None } else { tracked.forget.or(Some(self.now + MEMORY)) };
@@ -203,17 +213,17 @@ impl Engine {
         self.pods.refile(uid);
     }
 
-    /// `horizon` is the time that the engine is being advanced to.
-    fn wake(&mut self, uid: &str, horizon: Time) {
+    /// `until` is the time that the engine is being advanced to.
+    fn wake(&mut self, uid: &str, until: Time) {
         let crowd = self.crowd();
         let Some(tracked) = self.pods.get_mut(uid) else { return };
         let now = self.now;
         let reached = |deadline: Option<Time>| deadline.is_some_and(|deadline| deadline <= now);
         if reached(tracked.stuck_at(self.settings.stuck_after))
-            && self.node.coverage.behind_since(Source::Pods, now).is_some()
+            && self.node.coverage.missed(Source::Pods, now - CATCHING_UP, now)
         {
             // It may have become Ready unheard, and nobody should be paged for that.
-            tracked.reprieve = Some(horizon + CATCHING_UP);
+            tracked.reprieve = Some(until + CATCHING_UP);
         }
         if reached(tracked.finish) && now < self.backlog_until && tracked.pod.ended_unheard() {
             tracked.finish = Some(self.backlog_until);
@@ -244,7 +254,7 @@ impl Engine {
                     // Running steps grow with no fact to say so; an old startup is in less of a hurry.
                     let pause = Micros(startup.duration().0 / 20).max(SECOND + crowd_delay(crowd).times(4));
                     tracked.refresh =
-                        Some(next_beat(horizon + pause.min(SECOND.times(8)), BATCHING + crowd_delay(crowd)));
+                        Some(next_beat(until + pause.min(SECOND.times(8)), BATCHING + crowd_delay(crowd)));
                 }
                 if let (true, Standing::Starting(episode)) = (stuck, &mut tracked.pod.standing) {
                     startup.stuck = true;

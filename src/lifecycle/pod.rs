@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::analysis::{advice, sli};
 use super::assemble;
-use super::evidence::{Coverage, Evidence, NodeEvidence, Shown};
+use super::evidence::{Coverage, Evidence, NodeEvidence, Shown, ready_until};
 use super::fact::{Fact, Phase as PodPhase, PodStatus, Source, What};
 use super::moment::{Moment, SECOND, first_of, keep_first};
 use super::rules::{Milestone, Phase, Plan, Unit};
@@ -21,10 +21,10 @@ pub struct Pod {
     pub standing: Standing,
     /// When it left the API.
     pub gone: Option<Time>,
-    /// Of its first startup. Kept, since a step of the clock may move the time that it is derived from.
+    /// Of its first startup.
     first_trace: Option<TraceId>,
-    /// The latest status, until it is known whether this is a new start.
-    unjudged: Option<PodStatus>,
+    /// The latest status and its delivery. It may turn out to be of a startup that is not yet known of.
+    latest: Option<(Time, PodStatus)>,
 }
 
 #[derive(Debug, Default)]
@@ -56,7 +56,8 @@ pub struct Pending {
 }
 
 impl Pod {
-    pub fn note(&mut self, fact: &Fact, coverage: &Coverage) {
+    /// `stamped` is the fact before its times were converted. Ids are derived from that, as any agent sees it alike.
+    pub fn note(&mut self, fact: &Fact, stamped: &Fact, coverage: &Coverage) {
         let settled = matches!(self.standing, Standing::Settled { .. });
         if fact.source == Source::Pods
             && let Some(since) = coverage.behind_since(Source::Pods, fact.at)
@@ -72,8 +73,10 @@ impl Pod {
                     episode.announced = Some(steps.iter().copied().map(StepId).collect());
                 }
             }
-            What::Spec(spec) => self.note_spec(&fact.pod, spec),
-            What::Status(status) if matches!(self.standing, Standing::Unknown) => self.unjudged = Some(status.clone()),
+            What::Spec(spec) => self.note_spec(spec, stamped),
+            What::Status(status) if self.latest.as_ref().is_none_or(|(seen, _)| *seen <= fact.at) => {
+                self.latest = Some((fact.at, status.clone()));
+            }
             What::PodGone => self.note_gone(fact.at),
             What::Warning(_) | What::Reported(_) | What::PortOpened { .. } if settled => return,
             _ => {}
@@ -90,9 +93,10 @@ impl Pod {
         }
     }
 
-    fn note_spec(&mut self, uid: &str, spec: &Arc<PodSpec>) {
+    fn note_spec(&mut self, spec: &Arc<PodSpec>, stamped: &Fact) {
+        let What::Spec(as_stamped) = &stamped.what else { return };
         let received = |spec: &PodSpec| spec.mirror.as_ref().and_then(|mirror| mirror.received);
-        let trace = || assemble::trace_id(uid, received(spec).unwrap_or(spec.created));
+        let trace = || assemble::trace_id(&stamped.pod, received(as_stamped).unwrap_or(as_stamped.created));
         self.first_trace.get_or_insert_with(trace);
         let Some(known) = self.spec.replace(Arc::clone(spec)) else { return };
         if spec.mirror.is_none() {
@@ -101,7 +105,7 @@ impl Pod {
         // The same manifest was put back: a new pod under the old UID.
         let put_back = self.gone.take().is_some() && received(spec) > received(&known);
         if put_back && !matches!(self.standing, Standing::Starting(_)) {
-            (self.standing, self.first_trace) = (Standing::Unknown, Some(trace()));
+            (self.standing, self.first_trace, self.latest) = (Standing::Unknown, Some(trace()), None);
         } else {
             self.spec = Some(known);
         }
@@ -121,7 +125,7 @@ impl Pod {
 
     /// Decides whether a pod that is new to the engine is starting, or did so long ago.
     fn judge(&mut self, coverage: &Coverage) {
-        let (Standing::Unknown, Some(spec), Some(status)) = (&self.standing, &self.spec, &self.unjudged) else {
+        let (Standing::Unknown, Some(spec), Some((_, status))) = (&self.standing, &self.spec, &self.latest) else {
             return;
         };
         let over = status.deleting || matches!(status.phase, PodPhase::Succeeded | PodPhase::Failed);
@@ -131,20 +135,14 @@ impl Pod {
         let arrival = timeline::arrival(spec, &self.evidence).at;
         let runs = status.containers.iter().filter_map(|container| container.current.as_ref()?.started);
         let ran_before_it_arrived = spec.mirror.is_some() && runs.min().is_some_and(|second| second + SECOND < arrival);
-        // Ready is false from the first status on, so a later transition means that it has been true.
-        let changed = |since: Option<Time>| since > status.acknowledged.map(|first| first + SECOND.times(2));
-        let is_ready = status.ready.is_some_and(|ready| ready.holds);
-        let was_ready = !is_ready && status.ready.is_some_and(|ready| changed(ready.since));
         let began = coverage.began.unwrap_or(arrival);
-        let too_old = arrival < coverage.horizon.unwrap_or(began) && (over || is_ready);
-        // Nothing tells when it was first Ready. One that has run to its end is reported as that.
-        let untold = arrival < began && was_ready && (!over || status.deleting);
-        self.standing = if ran_before_it_arrived || too_old || untold {
+        let has_been_ready = status.ready.is_some_and(|ready| ready.holds) || ready_until(status).is_some();
+        let too_old = arrival < coverage.horizon.unwrap_or(began) && (over || has_been_ready);
+        self.standing = if ran_before_it_arrived || too_old {
             Standing::Settled { since: began.max(arrival) }
         } else {
             Standing::Starting(Episode::default())
         };
-        self.unjudged = None;
     }
 
     pub fn can_start_again(&self) -> bool {
@@ -157,6 +155,10 @@ impl Pod {
             && let Some(&restart) = restarts::since(spec, &self.evidence, *since).first()
         {
             self.evidence.begin_again(restart.moment.at);
+            // After a gap the watch may have told of this startup's end before the runtime told of its beginning.
+            if let Some((seen, status)) = self.latest.as_ref().filter(|(seen, _)| *seen > restart.moment.at) {
+                self.evidence.status.note(*seen, status);
+            }
             self.standing = Standing::Starting(Episode { restart: Some(restart), ..Episode::default() });
         }
     }
@@ -188,10 +190,8 @@ impl Pod {
         let first = first_of([ready, finished.map(|finished| finished.0), status.deleted])?;
         let exactly = |at| Moment { at, slack: Micros::ZERO, source: Source::Pods };
         if let Some(shown) = status.ready.filter(|shown| shown.seen == first) {
-            return Some((
-                Outcome::Ready,
-                status.overdue_since(shown).map_or(exactly(first), |_| status.decided(shown)),
-            ));
+            let end = status.overdue_since(shown).map_or(exactly(first), |_| status.decided(shown));
+            return Some((Outcome::Ready, end.with_slack(status.ready_by.map_or(Micros::ZERO, |by| by.since(end.at)))));
         }
         // What has no time of its own, and went unheard, is put at the last that was seen of the pod.
         let delivery = status.overdue_since(Shown::at(first)).map_or(exactly(first), |since| {

@@ -9,7 +9,7 @@ use super::wants::PodWants;
 
 /// The most pods that are remembered. Past it, those that are not in the API are forgotten first.
 const POD_LIMIT: usize = 2048;
-/// The most of them whose startup is over. Past it, those that cannot start again are forgotten first.
+/// The most of them whose startup is over. Past it, those that are gone or cannot start again are forgotten first.
 const SETTLED_LIMIT: usize = 512;
 
 #[derive(Debug)]
@@ -38,7 +38,7 @@ pub struct Tracked {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
-    Settled { alive: bool, since: Time },
+    Settled { in_the_api: bool, alive: bool, since: Time },
     Starting { stuck: bool },
 }
 
@@ -57,10 +57,14 @@ impl Roster {
         self.pods.get_mut(uid)
     }
 
-    /// The same, but a pod that is new is added if there is room for it.
-    pub fn admit(&mut self, uid: &str) -> Option<&mut Tracked> {
+    /// The same, but a pod that is new is added if there is room for it. `horizon` is moved past a pod that is
+    /// forgotten while it is still in the API, lest it be reported again.
+    pub fn admit(&mut self, uid: &str, horizon: &mut Option<Time>) -> Option<&mut Tracked> {
         if !self.pods.contains_key(uid) {
             if let Some(spare) = self.least_needed() {
+                if let Some(Group::Settled { in_the_api: true, since, .. }) = self.get(&spare).and_then(|it| it.group) {
+                    *horizon = (*horizon).max(Some(since));
+                }
                 self.remove(&spare);
             }
             if self.pods.len() < POD_LIMIT {
@@ -136,7 +140,9 @@ impl Group {
         match &pod.standing {
             Standing::Unknown => None,
             Standing::Starting(episode) => Some(Self::Starting { stuck: episode.announced.is_some() }),
-            &Standing::Settled { since } => Some(Self::Settled { alive: pod.can_start_again(), since }),
+            &Standing::Settled { since } => {
+                Some(Self::Settled { in_the_api: pod.gone.is_none(), alive: pod.can_start_again(), since })
+            }
         }
     }
 }

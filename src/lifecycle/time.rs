@@ -130,7 +130,7 @@ impl Add for Micros {
     }
 }
 
-/// Stops at zero: no length is negative.
+/// Stops at zero. Only a step of the clock is ever negative, and none is subtracted from another.
 impl Sub for Micros {
     type Output = Self;
     fn sub(self, other: Self) -> Self {

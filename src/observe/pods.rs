@@ -31,6 +31,8 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 /// A list from the cache may be behind what was heard before it. A pod that it lacks is gone only if the watch
 /// has not brought it within this long.
 const CACHE_LAG: Duration = Duration::from_secs(2);
+/// A broken watch that has missed something has resumed, and delivers it, within this long.
+const RESUMING: Duration = Duration::from_secs(60);
 
 pub struct Pods {
     node: String,
@@ -79,7 +81,9 @@ impl Observer for Pods {
             let event = match next.ok_or_else(|| Failure::new(unreachable(&server), anyhow::anyhow!("watch ended")))? {
                 Ok(event) => event,
                 Err(error) if mends_itself(&error) => {
+                    outlet.send(at, "", What::Stalled { since: heard }).await;
                     broken = Some(Instant::now());
+                    listed = listed.map(|(at, _)| (at, Instant::now()));
                     continue;
                 }
                 Err(error) => return Err(explain(error, &server)),
@@ -87,7 +91,7 @@ impl Observer for Pods {
             // A list's first item may come long after its beginning is announced.
             if !matches!(event, Event::Init) {
                 let since = std::mem::replace(&mut heard, at);
-                if broken.take().is_some_and(|broken| broken.elapsed() < LIST_TIMEOUT) {
+                if broken.take().is_some_and(|broken| listing.is_some() || broken.elapsed() < RESUMING) {
                     outlet.send(at, "", What::Stalled { since }).await;
                 }
             }

@@ -12,9 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::lifecycle::fact::Fact;
 use crate::lifecycle::time::Time;
 
-pub use reader::Reader;
-#[cfg(any(test, fuzzing))]
-pub use reader::check;
+pub use reader::{Reader, check};
 pub use recorder::Recorder;
 pub use replay::{OldestFirst, Replay};
 pub use scribe::{Scribe, private_file};

@@ -103,7 +103,6 @@ impl<R: BufRead> Reader<R> {
 
 /// Refuses what is well formed, but too much for the engine.
 pub fn check(entry: &Entry) -> Result<()> {
-    // At the very end of time no deadline lies ahead, so the engine would meet the same one for ever.
     ensure!(Time::from(entry.seen.timestamp()) == entry.seen, "`seen` is not in microseconds since 1970");
     if let What::Spec(spec) = &entry.fact.what {
         let lengths = [spec.containers.len(), spec.volumes.len(), spec.claims.len(), spec.readiness_gates.len()];

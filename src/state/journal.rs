@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use crate::export::Parcel;
 use crate::lifecycle::time::Time;
-use crate::recording::{Entry, Scribe, private_file};
+use crate::recording::{Entry, Scribe, check, private_file};
 use crate::report::printable;
 
 const FORMAT: &str = "podspan-state";
@@ -33,7 +33,7 @@ const QUEUE_LIMIT: usize = 256;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Header {
+struct Header {
     format: String,
     version: u64,
     node: String,
@@ -82,13 +82,13 @@ pub struct Journal {
 
 enum Change {
     Append(Vec<Item>),
-    Replace(Vec<Item>),
+    Replace(Time, Vec<Item>),
 }
 
 struct Writer {
     _lock: File,
     path: PathBuf,
-    header: Header,
+    node: String,
     /// Unset from a failure until the file has been replaced.
     file: Option<File>,
     failing: bool,
@@ -117,7 +117,8 @@ pub fn lock(directory: &Path) -> Result<File> {
 /// Hands over each line. A file that cannot be used whole is set aside.
 pub fn read(directory: &Path, node: &str, each: impl FnMut(Line)) -> Result<Found> {
     let path = directory.join(FILE);
-    let file = match File::open(&path) {
+    // Opened for writing too: a file that can be neither kept up nor emptied may be stale.
+    let file = match File::options().read(true).write(true).open(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             // From here on an agent has been here, even if it can never write a byte.
             create(&path)?;
@@ -149,7 +150,12 @@ fn read_lines(file: File, node: &str, mut each: impl FnMut(Line)) -> Result<Foun
     }
     for line in input.into_iter() {
         match line {
-            Ok(line) => each(line),
+            Ok(line) => {
+                if let Line::Fact(entry) = &line {
+                    check(entry)?;
+                }
+                each(line);
+            }
             // The agent was killed while it wrote.
             Err(error) if error.is_eof() => break,
             Err(error) => bail!(error),
@@ -177,16 +183,11 @@ fn create(path: &Path) -> io::Result<File> {
     private_file().create(true).truncate(true).open(path)
 }
 
-impl Header {
-    pub fn new(node: &str, horizon: Time) -> Self {
-        Self { format: FORMAT.to_owned(), version: VERSION, node: node.to_owned(), horizon }
-    }
-}
-
 impl Journal {
     /// The file is left as it is until it is first replaced.
-    pub fn start(lock: File, directory: &Path, header: Header) -> io::Result<Self> {
-        let mut writer = Writer { _lock: lock, path: directory.join(FILE), header, file: None, failing: false };
+    pub fn start(lock: File, directory: &Path, node: &str) -> io::Result<Self> {
+        let mut writer =
+            Writer { _lock: lock, path: directory.join(FILE), node: node.to_owned(), file: None, failing: false };
         let whole = Arc::new(AtomicBool::new(false));
         let shared = whole.clone();
         let scribe = Scribe::start("state", QUEUE_LIMIT, move |change| {
@@ -211,10 +212,10 @@ impl Journal {
         }
     }
 
-    pub fn replace(&mut self, items: Vec<Item>) {
+    pub fn replace(&mut self, horizon: Time, items: Vec<Item>) {
         (self.room, self.replaced) = (size(&items).max(GROWTH), Some(Instant::now()));
         self.whole.store(true, Relaxed);
-        self.send(Change::Replace(items));
+        self.send(Change::Replace(horizon, items));
     }
 
     pub fn close(self) {
@@ -244,7 +245,7 @@ impl Writer {
     /// Says whether the file is whole.
     fn apply(&mut self, change: Change) -> bool {
         let written = match (change, self.file.take()) {
-            (Change::Replace(items), _) => self.replace(items),
+            (Change::Replace(horizon, items), _) => self.replace(horizon, items),
             (Change::Append(items), Some(file)) => write(&file, items).map(|()| file),
             (Change::Append(_), None) => return false,
         };
@@ -264,9 +265,10 @@ impl Writer {
         !self.failing
     }
 
-    fn replace(&self, items: Vec<Item>) -> io::Result<File> {
+    fn replace(&self, horizon: Time, items: Vec<Item>) -> io::Result<File> {
+        let header = Header { format: FORMAT.to_owned(), version: VERSION, node: self.node.clone(), horizon };
         let mut file = create(&self.draft())?;
-        writeln!(file, "{}", serde_json::to_string(&self.header)?)?;
+        writeln!(file, "{}", serde_json::to_string(&header)?)?;
         write(&file, items)?;
         fs::rename(self.draft(), &self.path)?;
         Ok(file)

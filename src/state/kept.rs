@@ -12,6 +12,7 @@ use crate::recording::Entry;
 const POD_BYTES: usize = 16 << 10;
 const NODE_BYTES: usize = 64 << 10;
 const AGENT_BYTES: usize = 8 << 10;
+const CLOCK_BYTES: usize = 1 << 10;
 
 /// A fact's place among all the others, and its line.
 type Numbered = (u64, Bytes);
@@ -21,6 +22,7 @@ pub struct Kept {
     count: u64,
     /// Apart from the node's, so that a busy node does not crowd out the gaps in what was heard.
     of_the_agent: Run,
+    of_the_clock: Run,
     of_the_node: Run,
     pods: HashMap<String, Pod>,
     pub parcels: VecDeque<Parcel>,
@@ -62,9 +64,10 @@ impl Kept {
         self.count += 1;
         let numbered = (self.count, line.clone());
         match fact.what {
+            What::ClockStepped { .. } => self.of_the_clock.push(numbered, CLOCK_BYTES),
             // These are short, and on a busy node many.
             What::Stalled { .. } if fact.source == Source::Files => self.of_the_node.push(numbered, NODE_BYTES),
-            What::SourceUp(_) | What::Began { .. } | What::Stalled { .. } | What::ClockStepped { .. } => {
+            What::SourceUp(_) | What::Began { .. } | What::Stalled { .. } => {
                 self.of_the_agent.push(numbered, AGENT_BYTES);
             }
             _ if fact.pod.is_empty() => self.of_the_node.push(numbered, NODE_BYTES),
@@ -79,7 +82,7 @@ impl Kept {
     /// The lines, in the order in which they came.
     pub fn facts(&self) -> Vec<Bytes> {
         let runs = self.pods.values().flat_map(|pod| [&pod.first, &pod.latest]);
-        let facts = runs.chain([&self.of_the_agent, &self.of_the_node]).flat_map(|run| &run.facts);
+        let facts = runs.chain([&self.of_the_agent, &self.of_the_clock, &self.of_the_node]).flat_map(|run| &run.facts);
         let mut facts: Vec<_> = facts.chain(self.pods.values().flat_map(|pod| &pod.announced)).collect();
         facts.sort_by_key(|(number, _)| *number);
         facts.into_iter().map(|(_, line)| line.clone()).collect()

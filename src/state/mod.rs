@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use self::journal::{Found, Header, Item, Journal, Line};
+use self::journal::{Found, Item, Journal, Line};
 use self::kept::Kept;
 use crate::export::Parcel;
 use crate::lifecycle::engine::{Engine, Output};
@@ -93,7 +93,7 @@ impl State {
         };
         let entries = kept.facts().iter().filter_map(|line| journal::decode(line)).collect();
         let parcels = parcels.into_iter().map(|(_, count, encoded)| (count, encoded)).collect();
-        let journal = Journal::start(lock, &options.state_dir, Header::new(node, horizon))?;
+        let journal = Journal::start(lock, &options.state_dir, node)?;
         let state = Self { horizon, kept, journal, unwritten: Vec::new(), written: Instant::now() };
         Ok((state, Legacy { entries, parcels }))
     }
@@ -156,7 +156,8 @@ impl State {
         if self.journal.wants_replacing() {
             self.kept.retain_pods(|pod| engine.remembers(pod));
             let parcels = self.kept.parcels.iter().cloned().map(Item::Parcel);
-            self.journal.replace(self.kept.facts().into_iter().map(Item::Fact).chain(parcels).collect());
+            self.horizon = self.horizon.max(engine.horizon().unwrap_or(Time::MIN));
+            self.journal.replace(self.horizon, self.kept.facts().into_iter().map(Item::Fact).chain(parcels).collect());
         } else if !news.is_empty() {
             self.journal.append(news);
         }

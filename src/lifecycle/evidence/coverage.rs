@@ -39,7 +39,7 @@ impl Coverage {
         match fact.what {
             What::SourceUp(up) => self.set(fact.source, fact.at, up),
             What::Began { horizon } => {
-                (self.began, self.horizon) = (Some(now), Some(horizon));
+                (self.began, self.horizon) = (Some(now), self.horizon.max(Some(horizon)));
                 for source in OF_THE_NODE {
                     self.states.entry(source).or_default().retain(|at, _| *at < last_heard);
                     self.set(source, last_heard, false);
@@ -76,7 +76,7 @@ impl Coverage {
 
     /// If what the source delivers at `now` may be old news: since when it may have been waiting.
     pub fn behind_since(&self, source: Source, now: Time) -> Option<Time> {
-        let down = self.states.get(&source)?.range(..=now).rev().take_while(|(_, up)| !**up).map(|(at, _)| *at);
+        let down = self.states.get(&source)?.range(..now).rev().take_while(|(_, up)| !**up).map(|(at, _)| *at);
         down.chain(self.stalls_of(source).filter(|stall| now < stall.until + CATCHING_UP).map(|stall| stall.from)).min()
     }
 

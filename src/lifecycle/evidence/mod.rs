@@ -13,7 +13,7 @@ pub use attempts::{Attempt, Attempts};
 pub use container::{ContainerEvidence, Ended, Instance};
 pub use coverage::{CATCHING_UP, Coverage};
 pub use node::{Lease, NodeEvidence, Pull};
-pub use status::{Shown, StatusEvidence};
+pub use status::{Shown, StatusEvidence, ready_until};
 
 use super::fact::{Claim, Fact, REPORTED_STEP_LIMIT, ReportedStep, SandboxStage, Source, VolumeStage, Warning, What};
 use super::moment::{Moment, keep_best, keep_first};

@@ -33,6 +33,8 @@ pub struct StatusEvidence {
     pub all_started: Option<Time>,
     pub containers_ready: Option<Shown>,
     pub ready: Option<Shown>,
+    /// Set if it became Ready and ceased to be unheard. `ready` is then the earliest that it can have, and this the latest.
+    pub ready_by: Option<Time>,
     pub sandbox_ready: Option<Shown>,
     pub gates: BTreeMap<String, Time>,
     /// When the phase was final, whether that was success, and the kubelet's reason and message.
@@ -52,6 +54,14 @@ impl Shown {
         let since = condition.filter(|condition| condition.holds).and_then(|condition| condition.since);
         Self { seen, second: since.filter(|_| since >= started) }
     }
+}
+
+/// The second in which it ceased to be Ready. Ready is false from the first status on, so a later transition
+/// means that it has been true.
+pub fn ready_until(status: &PodStatus) -> Option<Time> {
+    let since = status.ready.filter(|ready| !ready.holds)?.since;
+    let first = status.acknowledged?;
+    since.filter(|&since| since > first + SECOND.times(2))
 }
 
 impl StatusEvidence {
@@ -102,6 +112,13 @@ impl StatusEvidence {
                 keep_first(first, Shown::by(seen, condition, started));
             }
         }
+        let unheard = self.ready.is_none() && self.epoch.is_none() && self.overdue_since(Shown::at(seen)).is_some();
+        if let Some(until) = ready_until(status).filter(|_| unheard) {
+            let first_runs =
+                status.containers.iter().filter_map(|it| it.previous.as_ref().or(it.current.as_ref())?.started);
+            let all_started = first_runs.max().map_or(until, |started| started.min(until));
+            (self.ready, self.ready_by) = (Some(Shown { seen, second: Some(all_started) }), Some(until + SECOND));
+        }
     }
 
     /// What the watch delivered at `seen` may be as old as `since`.
@@ -126,7 +143,7 @@ impl StatusEvidence {
     }
 
     pub fn begin_again(&mut self, from: Time) {
-        self.epoch = Some(from);
+        (self.epoch, self.ready_by) = (Some(from), None);
         self.backlog.take_if(|(_, until)| *until < from);
         (self.all_started, self.containers_ready, self.ready, self.sandbox_ready) = (None, None, None, None);
         self.restarts_of_all.retain(|restart| restart.began >= from);

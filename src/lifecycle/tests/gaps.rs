@@ -6,7 +6,7 @@ use super::ordinary::PROBE;
 use super::recordings;
 use super::story::{SETTINGS, Story, at, outline, outputs};
 use crate::lifecycle::engine::{Engine, Output, Settings};
-use crate::lifecycle::fact::{ContainerStage, Fact, Source, What};
+use crate::lifecycle::fact::{Condition, ContainerStage, Fact, SandboxStage, Source, What};
 use crate::lifecycle::startup::{Outcome, Startup};
 use crate::lifecycle::time::{Micros, Time};
 use crate::pulse::of_the_agent;
@@ -149,4 +149,60 @@ fn a_clock_that_is_set_to_the_end_of_time_does_not_hang_the_engine() {
     engine.handle(at(1000), &of_the_agent(at(1000), What::ClockStepped { by: Micros(i64::MIN) }));
     engine.advance(at(1000));
     assert_eq!(std::iter::from_fn(|| engine.poll_output()).filter(|it| matches!(it, Output::Stuck(_))).count(), 1);
+}
+
+#[test]
+fn a_pod_that_was_ready_only_while_unheard_is_ready_with_a_wide_margin() {
+    let mut story = launched();
+    story.node(1000, Source::Pods, What::SourceUp(false)).status(100_000, |status| {
+        status.acknowledged = Some(at(0));
+        status.ready = Some(Condition { holds: false, since: Some(at(50_000)) });
+    });
+    story.node(100_001, Source::Pods, What::SourceUp(true)).until(400_000);
+    let [Output::Finished(startup)] = &story.outputs()[..] else { panic!("{:?}", story.outputs()) };
+    assert_eq!((startup.outcome, startup.end), (Outcome::Ready, Some(at(1000))));
+    assert_eq!(startup.steps.last().unwrap().uncertainty, Micros::seconds(50));
+}
+
+#[test]
+fn a_restart_ends_even_if_the_watch_tells_of_it_before_the_runtime() {
+    let mut story = launched();
+    story.ready(1400).sandbox_stage("s", 10_000, SandboxStage::Stopped).sandbox("t", 11_000, 11_500);
+    story.launch("app-2", 11_500).ready(12_400).until(400_000);
+    let mut entries = story.entries();
+    entries.push(Entry { seen: at(60_000), fact: of_the_agent(at(60_000), What::Stalled { since: at(5000) }) });
+    for Entry { seen, fact } in entries.iter_mut().filter(|entry| (at(5000)..at(60_000)).contains(&entry.seen)) {
+        *seen = at(if fact.source == Source::Pods { 60_001 } else { 60_002 });
+        fact.at = if fact.source == Source::Pods { *seen } else { fact.at };
+    }
+    entries.sort_by_key(|entry| entry.seen);
+    assert_eq!(finished(entries).iter().map(|it| it.end).collect::<Vec<_>>(), [Some(at(1400)), Some(at(13_000))]);
+}
+
+#[test]
+fn a_pod_that_was_deleted_in_an_outage_is_not_stuck_while_that_is_confirmed() {
+    let mut story = launched();
+    story.node(1000, Source::Pods, What::SourceUp(false)).until(301_000).node(
+        305_000,
+        Source::Pods,
+        What::SourceUp(true),
+    );
+    let mut entries = story.entries();
+    let gone = Fact { at: at(305_000), source: Source::Pods, pod: "uid".into(), what: What::PodGone };
+    entries.push(Entry { seen: at(307_000), fact: gone });
+    assert!(matches!(&outputs(entries)[..], [Output::Finished(startup)] if startup.end == Some(at(1000))));
+}
+
+#[test]
+fn a_pod_that_is_forgotten_for_want_of_room_is_not_reported_again() {
+    let once = launched().ready(1400).entries();
+    let copy = |number: i64, later: i64| {
+        once.iter().filter(|entry| !entry.fact.pod.is_empty()).map(move |entry| {
+            let fact = entry.fact.retimed(|time| time + Micros::seconds(2 * number));
+            Entry { seen: entry.seen + Micros::seconds(2 * later), fact: Fact { pod: number.to_string(), ..fact } }
+        })
+    };
+    let again =
+        copy(1, 600).filter(|entry| !matches!(&entry.fact.what, What::Status(status) if status.ready.is_none()));
+    assert_eq!(finished((0..600).flat_map(|number| copy(number, number)).chain(again).collect()).len(), 600);
 }

@@ -49,9 +49,9 @@ impl Containerd {
         socket: Option<PathBuf>,
         wants: watch::Receiver<Wants>,
         questions: mpsc::Sender<Question>,
-        horizon: Time,
+        since: Time,
     ) -> Self {
-        Self { socket, questions, owners: Owners::default(), leases: Leases::new(wants), heard_until: horizon }
+        Self { socket, questions, owners: Owners::default(), leases: Leases::new(wants), heard_until: since }
     }
 }
 
