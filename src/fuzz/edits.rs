@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::lifecycle::fact::{Fact, What};
 use crate::lifecycle::time::Micros;
 use crate::recording::{self, Entry, Reader};
 
@@ -51,6 +52,14 @@ pub fn apply(original: &[Entry], edits: &[[u8; 5]]) -> Vec<Entry> {
                 for entry in &mut entries[place..] {
                     (entry.seen, entry.fact.at) = (entry.seen + shift(how, much), entry.fact.at + shift(how, much));
                 }
+            }
+            8 => {
+                let (at, by) = (here.seen, shift(how, much));
+                let gaps =
+                    [What::Began { horizon: at + by }, What::Stalled { since: at + by }, What::ClockStepped { by }];
+                let marks = [What::Settled, What::Announced(Vec::new()), What::SourceUp(false)];
+                let what = choose(&[gaps, marks].concat(), which).clone();
+                entries.insert(place, Entry { seen: at, fact: Fact { at, what, ..here.fact } });
             }
             action => {
                 let [mut value, mut other] = [&here, choose(&entries, much)].map(|entry| serde_json::json!(entry));

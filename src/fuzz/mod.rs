@@ -34,6 +34,7 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
         #[cfg(target_os = "linux")]
         crate::observe::fuzz::TARGETS,
         crate::serve::fuzz::TARGETS,
+        crate::state::fuzz::TARGETS,
     ];
     groups.iter().copied().flatten()
 }

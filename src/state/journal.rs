@@ -2,7 +2,7 @@
 //! matters. A file that could not be kept up is emptied, so that the next agent does not trust it.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufReader, BufWriter, ErrorKind, Write};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -139,7 +139,7 @@ pub fn read(directory: &Path, node: &str, each: impl FnMut(Line)) -> Result<Foun
     })
 }
 
-fn read_lines(file: File, node: &str, mut each: impl FnMut(Line)) -> Result<Found> {
+pub fn read_lines(file: impl Read, node: &str, mut each: impl FnMut(Line)) -> Result<Found> {
     let mut input = serde_json::Deserializer::from_reader(BufReader::new(file));
     let Header { format, version, node: owner, horizon } = Header::deserialize(&mut input)?;
     ensure!(format == FORMAT, "it is not podspan's state");

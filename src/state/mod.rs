@@ -1,6 +1,8 @@
 //! What one agent leaves for the next: which startups it has reported, the facts of those under way, and
 //! the spans that the collector has yet to take.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod journal;
 mod kept;
 #[cfg(test)]
