@@ -183,7 +183,8 @@ impl Evidence {
     }
 
     pub fn live_sandbox(&self) -> Option<&Sandbox> {
-        let latest = self.sandboxes.all().last().map(|sandbox| &sandbox.seen);
+        let latest =
+            self.sandboxes.all().iter().rfind(|sandbox| sandbox.was_seen_to_begin()).map(|sandbox| &sandbox.seen);
         latest.filter(|sandbox| sandbox.running.is_some() && sandbox.stopped.is_none())
     }
 }
@@ -205,6 +206,13 @@ impl VolumeEvidence {
 
     pub fn first_sign(&self) -> Option<Time> {
         self.begun.all().first().map(|attempt| attempt.began).or(self.mounted)
+    }
+}
+
+impl Attempt<String, Sandbox> {
+    /// One that is known only by its end is from before the agent, or from an earlier round or pod.
+    pub fn was_seen_to_begin(&self) -> bool {
+        self.seen.stopped.is_none_or(|end| end.at > self.began)
     }
 }
 

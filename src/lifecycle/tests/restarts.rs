@@ -105,3 +105,13 @@ fn the_first_matching_rule_then_the_containers_policy_then_the_pods_decide_a_res
         assert_eq!(after_exit(&spec, &spec.containers[0], code), expected, "{pod} {container} {code}");
     }
 }
+
+#[test]
+fn the_removal_of_an_earlier_pods_sandbox_is_no_restart() {
+    let mut story = Story::new("containers: [{name: app}]");
+    story.sandbox("s", 300, 800).launch("app-1", 800).ready(1400);
+    let undisturbed = story.told();
+    for removed in [1000, 1500, 5000] {
+        assert_eq!(story.clone().sandbox_stage("older", removed, SandboxStage::Stopped).told(), undisturbed);
+    }
+}

@@ -56,12 +56,12 @@ fn lost_sandboxes(spec: &PodSpec, pod: &Evidence) -> Vec<Restart> {
         return times(&pod.status.sandbox_losses).map(|seen| lost(pod.status.decided(Shown::at(seen)))).collect();
     }
     // A sandbox also stops when its pod is over, so it is lost only once another follows.
-    let replaced = sandboxes.iter().zip(sandboxes.iter().skip(1)).filter_map(|(old, new)| {
-        let older_than_the_agent = old.seen.stopped.is_some_and(|stopped| stopped.at == old.began);
+    let replaced = sandboxes.iter().enumerate().filter_map(|(index, old)| {
+        let new = sandboxes[index + 1..].iter().find(|new| new.was_seen_to_begin())?;
         let unseen_end = Moment::inferred(new.began - SECOND, SECOND);
         // A list finds it stopped only after the next one has begun.
         let end = old.seen.stopped.map_or(unseen_end, |end| Moment { at: end.at.min(new.began - Micros(1)), ..end });
-        (old.seen.running.is_some() || older_than_the_agent).then_some(end)
+        (old.seen.running.is_some() || !old.was_seen_to_begin()).then_some(end)
     });
     replaced.map(lost).collect()
 }

@@ -34,9 +34,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn sandboxes(&self) -> impl Iterator<Item = &'a Attempt<String, Sandbox>> {
-        // One that is known only by its end is what the round before lost.
-        let begun = |sandbox: &Attempt<String, Sandbox>| sandbox.seen.stopped.is_none_or(|end| end.at > sandbox.began);
-        self.pod.sandboxes.all().iter().filter(move |sandbox| self.holds(sandbox.began) && begun(sandbox))
+        self.pod.sandboxes.all().iter().filter(move |sandbox| self.holds(sandbox.began) && sandbox.was_seen_to_begin())
     }
 
     pub fn instances(&self, container: &str) -> impl Iterator<Item = &'a Attempt<String, Instance>> {
