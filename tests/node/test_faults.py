@@ -139,7 +139,12 @@ def test_the_next_agent_counts_and_exports_each_startup_once(node: Node, ending:
 @pytest.mark.smoke
 def test_on_a_new_node_recent_pods_are_rebuilt_and_old_ones_are_not(node: Node) -> None:
     devices = {"devices": {"requests": [{"name": "device", "exactly": {"deviceClassName": "lab"}}]}}
-    claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "dra700"}, "spec": devices}
+    claim = {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceClaim",
+        "metadata": {"name": "dra700"},
+        "spec": devices,
+    }
     uses = {"resources": {"claims": [{"name": "gpu"}]}}
     device = crowd.pod("new-device", container=uses, resourceClaims=[{"name": "gpu", "resourceClaimName": "dra700"}])
     crowd.start(node.lab, [crowd.pod("old")])
