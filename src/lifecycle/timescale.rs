@@ -9,6 +9,8 @@ use super::time::{Micros, Time};
 
 /// Older settings of the clock are forgotten.
 const ERA_LIMIT: usize = 8;
+/// No clock is out by two centuries, and arithmetic near the ends of time would not be exact.
+const FURTHEST: Micros = Micros::seconds(200 * 365 * 24 * 3600);
 /// How far a source's clock may run ahead of the agent's reading of it.
 const LEAD: Micros = Micros::millis(50);
 
@@ -36,7 +38,7 @@ impl Default for Timescale {
 impl Timescale {
     /// `before` is the last reading of the old clock.
     pub fn step(&mut self, before: Time, by: Micros) {
-        self.eras.push(Era { begins: before + by, offset: self.offset() + by });
+        self.eras.push(Era { begins: before + by, offset: (self.offset() + by).clamp(Micros(-FURTHEST.0), FURTHEST) });
         if self.eras.len() > ERA_LIMIT {
             self.eras.remove(0);
             self.eras[0].begins = Time::MIN;

@@ -124,12 +124,21 @@ fn a_rebuilt_pod_waits_neither_behind_its_own_image_nor_for_more_than_a_probes_p
 }
 
 #[test]
-fn a_minute_without_a_kubelet_is_not_the_pulls() {
-    let mut story = Story::new("containers: [{name: app}]");
-    story.sandbox("s", 300, 800).pull("app", 61_000, 64_000).launch("app-1", 64_005).ready(64_500);
-    let startup = &story.startups()[0];
-    let cause = startup.largest_cause().unwrap();
-    assert_eq!((cause.kind, cause.share), ("wait.unexplained", Micros::millis(60_200)));
+fn a_minute_without_a_kubelet_is_neither_a_pull_nor_a_create() {
+    let mut sandboxed = Story::new("containers: [{name: app}]");
+    sandboxed.sandbox("s", 300, 800);
+    let (mut pulled, mut cached, mut requested) = (sandboxed.clone(), sandboxed.clone(), sandboxed);
+    pulled.pull("app", 61_000, 64_000).launch("app-1", 64_005).ready(64_500);
+    cached.launch("app-1", 61_000).ready(61_500);
+    requested
+        .fact(805, Source::Files, What::ContainerRequested { name: "app".into() })
+        .launch("app-1", 61_000)
+        .ready(61_500);
+    for story in [pulled, cached, requested] {
+        let startup = &story.startups()[0];
+        let cause = startup.largest_cause().unwrap();
+        assert_eq!((cause.kind, cause.share), ("wait.unexplained", Micros::millis(60_200)));
+    }
 }
 
 #[test]
@@ -205,4 +214,24 @@ fn a_pod_that_is_forgotten_for_want_of_room_is_not_reported_again() {
     let again =
         copy(1, 600).filter(|entry| !matches!(&entry.fact.what, What::Status(status) if status.ready.is_none()));
     assert_eq!(finished((0..600).flat_map(|number| copy(number, number)).chain(again).collect()).len(), 600);
+}
+
+#[test]
+fn an_absurd_step_of_the_clock_changes_no_duration() {
+    let mut entries = launched().ready(1400).entries();
+    entries.push(Entry { seen: at(1400), fact: of_the_agent(at(1400), What::ClockStepped { by: Micros(i64::MAX) }) });
+    assert_eq!(finished(entries)[0].duration(), Micros::millis(1300));
+}
+
+#[test]
+fn on_a_busy_node_a_queued_pull_may_have_begun_long_before_its_lease() {
+    let mut story = Story::new("containers: [{name: app}]");
+    story.sandbox("s", 300, 800).pull("other", 500, 4000).pull("app", 5500, 7000).launch("app-1", 7005).ready(7500);
+    for id in ["a", "b", "c"] {
+        story.node(2000, Source::Containerd, What::LeaseMade { id: id.into() });
+        story.node(5000, Source::Containerd, What::LeaseGone { id: id.into(), last_listed: at(4900) });
+    }
+    let startup = &story.startups()[0];
+    let pull = startup.steps.iter().find(|step| step.kind == "pull").unwrap();
+    assert_eq!((pull.start, pull.uncertainty), (at(5500), Micros::millis(1500)));
 }

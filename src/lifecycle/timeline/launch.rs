@@ -19,6 +19,8 @@ const PULL_COMPLAINTS: [&str; 6] = [
     "RegistryUnavailable",
 ];
 const CREATE_COMPLAINTS: [&str; 3] = ["CreateContainerConfigError", "CreateContainerError", "PreCreateHookError"];
+/// Not even a saturated node pauses this long within a launch. The kubelet or the runtime was away.
+const LONGEST_PAUSE: Micros = Micros::seconds(30);
 
 impl Life<'_> {
     fn complaints(&self, reasons: &'static [&str]) -> impl Iterator<Item = &Attempt<Time, Waiting>> {
@@ -36,7 +38,9 @@ impl Life<'_> {
         let first = self.complaints_after == self.scene.from && self.complaints(&CREATE_COMPLAINTS).next().is_none();
         let requested = requested.filter(|&at| first && self.scene.holds(at) && at >= lane.due - SECOND.times(60));
         let created = self.instance.created.map(|created| created.with_slack(Micros::millis(100)));
-        first_of([requested.map(Moment::file), self.instance.prepared, created])
+        let followed = first_of([self.instance.prepared, created]);
+        let requested = requested.filter(|&at| followed.is_none_or(|followed| followed.at.since(at) < LONGEST_PAUSE));
+        first_of([requested.map(Moment::file), followed])
     }
 
     pub(super) fn draw_pull(&self, lane: &mut Lane) -> Flow {
@@ -89,6 +93,7 @@ impl Life<'_> {
 
         let created = self.instance.created;
         let same_sync = lane.handover == Handover::AtOnce && self.scene.node.sees_runtime();
+        let preparing = lane.cursor.at..lane.cursor.at + LONGEST_PAUSE;
         match (self.create_begins(lane), self.attempt) {
             // Only the API shows this instance.
             (begins, Some(_)) if created.is_none() => {
@@ -101,7 +106,12 @@ impl Life<'_> {
                 return Flow::Passed;
             }
             // The kubelet's preparation is part of the step.
-            (begins, _) if same_sync && begins.is_none_or(|begins| begins.at >= lane.cursor.at) => {
+            (begins, _) if same_sync && begins.is_none_or(|begins| preparing.contains(&begins.at)) => {
+                // A long preparation cannot be told from a kubelet that was restarting.
+                let preparation = begins.map_or(Micros::ZERO, |begins| begins.at.since(lane.cursor.at));
+                if preparation > Micros::millis(250) {
+                    lane.cursor = lane.cursor.with_slack(preparation);
+                }
                 if let Some(begins) = begins.filter(|begins| begins.slack < lane.cursor.slack) {
                     lane.cursor = Moment { at: lane.cursor.at, ..begins.with_slack(begins.at.since(lane.cursor.at)) };
                 }

@@ -184,6 +184,11 @@ fn attempt<'a>(
         let hand_off = if begin.at.since(entered.at) > SECOND { BUSY_HAND_OFF } else { HAND_OFF };
         let released = scene.node.pulls((begin.at - hand_off).max(entered.at), begin.at).next().is_some();
         if released || lease_released(scene, entered.at, begin.at) {
+            // Its turn came some time between the end of the last pull and its lease.
+            let last_end = scene.node.pulls(entered.at, begin.at).next_back().map_or(begin.at, |pull| pull.end.at);
+            if was_busy(scene, begin.at) {
+                begin = begin.with_slack(begin.at.since(last_end));
+            }
             let ahead = pull_ahead(scene, entered.at, begin.at);
             let queue = lane.work(kind::WAIT_PULL_QUEUE, request.subject, entered, Some(begin));
             queue.set_known("podspan.ahead.image", ahead.map(|pull| &*pull.image));

@@ -86,7 +86,8 @@ impl Reported {
                 .map(|container| Time::from_unix_nanos(container.created_at))
                 .find(|made| (created..replaced).contains(made));
             let ready = sandbox.state() == PodSandboxState::SandboxReady;
-            if before.is_none() {
+            // containerd dates one that it was making when it died in 1754.
+            if before.is_none() && sandbox.created_at > 0 {
                 news.extend(received(sandbox));
                 news.push(about_sandbox(sandbox, created, SandboxStage::Created));
                 if ready || first_use.is_some() {
@@ -189,6 +190,14 @@ mod tests {
         ];
         assert_eq!(reported.sandbox_news(&[&failed, &good], &[&container], Time(100)), expected);
         assert_eq!(reported.sandbox_news(&[&failed, &good], &[&container], Time(200)), []);
+    }
+
+    #[test]
+    fn a_sandbox_with_no_time_is_only_stopped() {
+        let state = PodSandboxState::SandboxNotready.into();
+        let half_made = PodSandbox { created_at: -6_795_364_578_871_345_152, state, ..PodSandbox::default() };
+        let news = Reported::default().sandbox_news(&[&half_made], &[], Time(100));
+        assert_eq!(news, [about_sandbox(&half_made, Time(100), SandboxStage::Stopped)]);
     }
 
     #[test]
