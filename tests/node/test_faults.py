@@ -165,8 +165,8 @@ def test_on_a_new_node_recent_pods_are_rebuilt_and_old_ones_are_not(node: Node) 
 @pytest.mark.parametrize(
     ("component", "seconds"),
     [
-        pytest.param("containerd", 0, marks=pytest.mark.smoke),
-        *((component, 0) for component in ("kubelet", "apiserver")),
+        pytest.param("apiserver", 0, marks=pytest.mark.smoke),
+        *((component, 0) for component in ("containerd", "kubelet")),
         *((component, 60) for component in ("containerd", "kubelet", "apiserver")),
     ],
 )
