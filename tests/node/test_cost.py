@@ -158,8 +158,7 @@ def thaw_and_judge(agent: Agent, truth: dict[str, list[dict]]) -> None:
     wait_for(lambda: agent.sum("podspan_startups_total") == BURST, "every startup", 60)
     startups = agent.document()["startups"]
     verdict = crowd.judge(truth, startups)
-    print(f"
-thawed: {verdict}; missing: {verdict.missing}")
+    print(f"\nthawed: {verdict}; missing: {verdict.missing}")
 
     assert agent.sum("podspan_stuck_startups_total") == 0
     assert all(startup["reconstructed"] for startup in startups)

@@ -33,7 +33,7 @@ pub struct StatusEvidence {
     pub all_started: Option<Time>,
     pub containers_ready: Option<Shown>,
     pub ready: Option<Shown>,
-    /// Set if it became Ready and ceased to be unheard. `ready` is then the earliest that it can have, and this the latest.
+    /// Set if it was Ready only while unheard: the latest that it can have become so. `ready` is then the earliest.
     pub ready_by: Option<Time>,
     pub sandbox_ready: Option<Shown>,
     pub gates: BTreeMap<String, Time>,
