@@ -195,6 +195,7 @@ impl Journal {
                 shared.store(false, Relaxed);
             }
         })?;
+        publish(true);
         Ok(Self { scribe, whole, room: 0, replaced: None })
     }
 

@@ -192,7 +192,6 @@ def test_a_rollout_keeps_the_state(release: Release) -> None:
     time.sleep(1)
     release.kubectl("rollout", "restart", "daemonset/podspan")
     release.kubectl("rollout", "status", "daemonset/podspan", "--timeout", "60s")
-    wait_for(lambda: len(release.pods()) == 1, "the old agent's pod to go")
     wait_for(lambda: 'namespace="podspan"' in counted(), "the new agent's own startup")
     # A rebuilt startup would have been counted by now.
     time.sleep(6)

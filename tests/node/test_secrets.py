@@ -149,7 +149,7 @@ def run(tmp_path_factory: pytest.TempPathFactory) -> Run:
         flags = ("--stuck-after", "3s", "--events-per-minute", "600")
         verbose = receiver.environment | {"RUST_LOG": "trace"}
         agent = Agent(lab, folder, *flags, "--record", recording, "--trace-agent", environment=verbose)
-        opted_in = Agent(lab, folder, *flags, "--keep-workload-output", "--no-state", number=1)
+        opted_in = Agent(lab, folder, *flags, "--keep-workload-output", number=1)
         lab.run("kubectl", "apply", "-f", "-", stdin=MANIFEST)
 
         seen: set[str] = set()
