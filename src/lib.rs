@@ -26,6 +26,7 @@ mod recording;
 mod report;
 mod serve;
 mod state;
+mod sync;
 #[cfg(target_os = "linux")]
 mod wire;
 

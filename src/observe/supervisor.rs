@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 use crate::clock;
 use crate::lifecycle::fact::{Fact, Source, What};
 use crate::lifecycle::time::Time;
+use crate::sync::lock;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// A source that has worked for this long has recovered: its next failure is news.
@@ -73,7 +74,7 @@ impl Outlet {
     /// Logs a failure, unless it has been logged already.
     pub fn report(&self, failure: &Failure) {
         let (Failure::Broken { advice: text, .. } | Failure::Absent(text)) = failure;
-        let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut said = lock(&self.said);
         let is_news = said.len() < WARNING_LIMIT && said.insert(text.clone());
         let source = self.source.name();
         match failure {
@@ -107,7 +108,7 @@ async fn keep_trying<O: Observer>(observer: &mut O, outlet: &Outlet) -> Infallib
         let Err(failure) = observer.observe(outlet).await;
         if *outlet.up.borrow() == Some(true) && began.elapsed() >= RECOVERED {
             pause = FIRST_PAUSE;
-            outlet.said.lock().unwrap_or_else(PoisonError::into_inner).clear();
+            lock(&outlet.said).clear();
         }
         outlet.report(&failure);
         outlet.set_up(false).await;

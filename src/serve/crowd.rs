@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,6 +12,8 @@ use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
+
+use crate::sync::lock;
 
 /// Marks a reply as a stream, which has a right to be quiet. The store limits their number.
 #[derive(Clone, Copy)]
@@ -160,8 +162,4 @@ impl hyper::body::Body for Followed {
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -19,10 +19,11 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tower::ServiceExt;
 
-use super::crowd::{Connection, Crowd, lock};
+use super::crowd::{Connection, Crowd};
 use super::query::Refusal;
 use super::rate::Rate;
 use super::{grpc, health};
+use crate::sync::lock;
 
 pub const CONNECTION_LIMIT: usize = 32;
 const STREAMS_PER_CONNECTION: u32 = 8;

@@ -8,7 +8,7 @@
 mod tests;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
@@ -22,6 +22,7 @@ use super::runtime::{Labels, Runtime};
 use crate::clock;
 use crate::lifecycle::driven::order::Event;
 use crate::lifecycle::time::Time;
+use crate::sync::lock;
 
 const POLL_PERIOD: Duration = Duration::from_millis(20);
 /// Beside a working stream. containerd 1.7 gives each event to one subscriber only, which may be another.
@@ -133,7 +134,7 @@ async fn relist(source: &impl Source, shared: &Shared) -> Result<(), Status> {
 
 impl Shared {
     fn followed(&self) -> MutexGuard<'_, HashMap<String, (Kind, mpsc::UnboundedSender<Event>)>> {
-        self.followed.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.followed)
     }
 
     fn apply(&self, event: ContainerEventResponse) {

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{PodSpec, Volume};
@@ -35,6 +35,7 @@ use self::source::Source;
 pub use self::tear_down::{remove_tree, tear_down};
 use super::manifest::{Instance, Manifest};
 use crate::lifecycle::driven::order::Answer;
+use crate::sync::lock;
 
 const VOLUMES: &str = "volumes";
 const SUB_PATHS: &str = "subpaths";
@@ -177,8 +178,4 @@ fn each<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
 /// A manifest's empty string means the same as none.
 fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use metrics::{Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Label, Metadata, Recorder, SharedString, Unit};
 
@@ -13,6 +13,7 @@ use super::catalog;
 use crate::clock;
 use crate::lifecycle::startup::{StepId, TraceId};
 use crate::lifecycle::time::Time;
+use crate::sync::lock;
 
 thread_local! {
     /// The facade passes a histogram nothing but a number, so the span that it measures goes round it.
@@ -173,9 +174,4 @@ impl HistogramFn for Buckets {
             distribution.exemplars.insert(bucket, Exemplar { trace, span, value, at: clock::now() });
         }
     }
-}
-
-/// Nothing under these locks is left half changed by a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

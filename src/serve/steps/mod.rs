@@ -22,7 +22,6 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tonic::{Code, Status};
 
-use super::crowd::lock;
 use super::grpc::{self, Failure, REQUEST_TIMEOUT};
 use super::json;
 use super::store::{Record, Store};
@@ -30,6 +29,7 @@ use crate::api::{ReportStepRequest, ReportStepResponse};
 use crate::clock;
 use crate::lifecycle::fact::{Fact, REPORTED_STEP_LIMIT, Source, What};
 use crate::lifecycle::startup::{Outcome, TraceId};
+use crate::sync::lock;
 
 const REQUEST_LIMIT: usize = 16 << 10;
 
