@@ -19,6 +19,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from bare_node import pods, scenario
+from crowd import instant
 from harness import Agent, Lab, Receiver, running_lab, wait_for
 
 pytestmark = pytest.mark.cost
@@ -110,10 +111,6 @@ def play(lab: Lab, folder: Path) -> Play:
         json.loads(lab.run("kubectl", "get", "events", "-o", "json"))["items"],
         agent.document()["startups"],
     )
-
-
-def instant(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
 
 
 def between(start: float | None, end: float) -> Timing:
