@@ -7,7 +7,6 @@ mod agent;
 mod api;
 mod cli;
 mod client;
-mod clock;
 mod compare;
 mod convert;
 #[cfg(all(feature = "run", target_os = "linux"))]
@@ -20,13 +19,11 @@ mod fuzz;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod observe;
-mod pace;
-mod pulse;
 mod recording;
 mod report;
 mod serve;
 mod state;
-mod sync;
+mod system;
 #[cfg(target_os = "linux")]
 mod wire;
 

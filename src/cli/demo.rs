@@ -13,7 +13,8 @@ use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::time::{Micros, Time};
 use crate::recording::{Entry, Reader};
 use crate::report::{Style, waterfall};
-use crate::{api, clock, export, serve};
+use crate::system::clock;
+use crate::{api, export, serve};
 
 /// Made by `tests/lab/demo/record`.
 const RECORDING: &str = include_str!("demo.jsonl");

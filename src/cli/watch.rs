@@ -12,9 +12,10 @@ use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::{Fact, What};
 use crate::lifecycle::time::Micros;
 use crate::lifecycle::wants::Wants;
-use crate::pulse::{Pulse, of_the_agent};
 use crate::recording::{Entry, Recorder};
-use crate::{clock, export, observe, pace, serve, state};
+use crate::system::clock_check::{ClockReading, of_the_agent};
+use crate::system::{clock, pace};
+use crate::{export, observe, serve, state};
 
 /// Facts that may wait for the engine before the sources have to.
 const FACT_QUEUE: usize = 1024;
@@ -60,15 +61,15 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let (api, metrics) = (agent.addresses.api, agent.addresses.metrics);
     tracing::info!(node, %api, %metrics, traces = agent.exports_traces(), "watching pod startups");
 
-    let mut last = Pulse::read();
+    let mut last = ClockReading::read();
     loop {
-        let pulse = Pulse::read();
-        for fact in pulse.since(std::mem::replace(&mut last, pulse)).chain(news.drain(..)) {
-            let entry = Entry { seen: pulse.now, fact };
+        let reading = ClockReading::read();
+        for fact in reading.since(std::mem::replace(&mut last, reading)).chain(news.drain(..)) {
+            let entry = Entry { seen: reading.now, fact };
             recorder.iter().for_each(|recorder| recorder.record(&entry));
             agent.handle(&entry);
         }
-        agent.engine.advance(pulse.now);
+        agent.engine.advance(reading.now);
         agent.publish().iter().for_each(log);
         pace::set(agent.engine.crowd());
         if let Some(wanted) = agent.engine.poll_wants() {
@@ -94,10 +95,10 @@ async fn take_over(
 ) -> (observe::Past, Vec<Fact>) {
     let now = clock::now();
     let (mut horizon, mut pods) = (now, Vec::new());
-    if let Some((state, legacy)) = state::open(options, node, now).await {
+    if let Some((state, restored)) = state::open(options, node, now).await {
         (horizon, pods) = (state.horizon, state.pods());
-        recorder.iter().for_each(|recorder| legacy.entries.iter().for_each(|entry| recorder.record(entry)));
-        agent.resume(state, &legacy);
+        recorder.iter().for_each(|recorder| restored.entries.iter().for_each(|entry| recorder.record(entry)));
+        agent.resume(state, &restored);
     }
     let last_heard = agent.engine.clock();
     let set_back = (now < last_heard).then(|| What::ClockStepped { by: Micros(now.0.saturating_sub(last_heard.0)) });

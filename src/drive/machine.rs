@@ -7,12 +7,12 @@ use anyhow::{Result, bail};
 use futures::future::join_all;
 
 use super::announce::{Audience, say};
-use super::estate::Estate;
 use super::feed::{Feed, Labelled};
 use super::manifest::{Instance, Manifest};
 use super::node::{Plugins, SetUp};
 use super::pod::Pod;
 use super::runtime::{Runtime, said};
+use super::workspace::Workspace;
 use super::{Interruptions, Options, kubelet};
 use crate::lifecycle::startup::{Startup, TraceId};
 use crate::observe;
@@ -25,7 +25,7 @@ pub struct Machine {
     pub(super) audience: Audience,
     pub(super) interruptions: Interruptions,
     pub(super) cgroup_parent: &'static str,
-    estate: Estate,
+    workspace: Workspace,
     manifests: Vec<Arc<Manifest>>,
 }
 
@@ -35,9 +35,9 @@ pub async fn clear(options: &Options) -> Result<usize> {
 }
 
 async fn clear_abandoned(options: &Options, runtime: &Runtime, kept_too: bool) -> Result<usize> {
-    let estates = Estate::abandoned(&path::absolute(&options.state_dir)?, &runtime.socket, kept_too)?;
-    let removals = join_all(estates.iter().map(|estate| estate.remove(runtime))).await;
-    removals.into_iter().collect::<Result<()>>().map(|()| estates.len())
+    let workspaces = Workspace::abandoned(&path::absolute(&options.state_dir)?, &runtime.socket, kept_too)?;
+    let removals = join_all(workspaces.iter().map(|workspace| workspace.remove(runtime))).await;
+    removals.into_iter().collect::<Result<()>>().map(|()| workspaces.len())
 }
 
 impl Machine {
@@ -68,9 +68,9 @@ impl Machine {
         }
         // The runtime's own default is a path, which systemd refuses.
         let cgroup_parent = if runtime.uses_systemd().await.map_err(said)? { "system.slice" } else { "" };
-        let estate = Estate::found(&path::absolute(&options.state_dir)?, &runtime.socket, options.keep)?;
+        let workspace = Workspace::create(&path::absolute(&options.state_dir)?, &runtime.socket, options.keep)?;
         Ok(Self {
-            feed: Feed::start(Labelled(runtime.clone(), estate.labels(None))),
+            feed: Feed::start(Labelled(runtime.clone(), workspace.labels(None))),
             audience: Audience::new(options.on_ready_to_start.clone(), quiet),
             manifests: manifests.into_iter().map(Arc::new).collect(),
             options,
@@ -78,7 +78,7 @@ impl Machine {
             plugins,
             interruptions,
             cgroup_parent,
-            estate,
+            workspace,
         })
     }
 
@@ -97,7 +97,7 @@ impl Machine {
         }
         let removals = pods.into_iter().zip(&uids).map(async |(pod, uid)| {
             pod.stop().await;
-            self.estate.remove_pod(&self.runtime, uid).await
+            self.workspace.remove_pod(&self.runtime, uid).await
         });
         join_all(removals).await.into_iter().collect()
     }
@@ -106,10 +106,10 @@ impl Machine {
     pub async fn leave(self) -> Result<()> {
         self.audience.dismiss().await;
         if self.options.keep {
-            say(format_args!("kept in {}; `podspan run --clear` removes it all", self.estate.directory.display()));
+            say(format_args!("kept in {}; `podspan run --clear` removes it all", self.workspace.directory.display()));
             return Ok(());
         }
-        self.estate.remove(&self.runtime).await
+        self.workspace.remove(&self.runtime).await
     }
 
     fn instance(&self, manifest: &Arc<Manifest>) -> Result<Instance> {
@@ -120,8 +120,8 @@ impl Machine {
         Ok(Instance {
             manifest: manifest.clone(),
             node: observe::hostname(),
-            directory: self.estate.add_pod(&uid, &log_directory)?,
-            labels: self.estate.labels(Some(&uid)),
+            directory: self.workspace.add_pod(&uid, &log_directory)?,
+            labels: self.workspace.labels(Some(&uid)),
             log_directory,
             name,
             uid,

@@ -3,7 +3,6 @@
 mod announce;
 mod call;
 mod cri_wire;
-mod estate;
 mod execute;
 mod feed;
 mod handler;
@@ -15,6 +14,7 @@ mod node;
 mod options;
 mod pod;
 mod runtime;
+mod workspace;
 
 pub use self::announce::say;
 pub use self::interruptions::Interruptions;

@@ -18,12 +18,13 @@ use super::Machine;
 use super::announce::Announcer;
 use super::execute::Executor;
 use super::manifest::Instance;
+use crate::convert;
 use crate::lifecycle::driven::DrivenPod;
 use crate::lifecycle::driven::order::{Action, Event, Order};
 use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::startup::{Outcome, Startup, StepId, TraceId};
 use crate::lifecycle::time::Time;
-use crate::{clock, convert};
+use crate::system::clock;
 
 /// How long a hurried stop waits for the calls that are making something.
 const HURRIED_PATIENCE: Duration = Duration::from_secs(5);

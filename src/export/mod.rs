@@ -29,7 +29,7 @@ pub use self::logging::init_logging;
 pub use self::metrics::Metrics;
 use self::metrics::StartupMetrics;
 pub use self::options::Options;
-pub use self::otlp::Parcel;
+pub use self::otlp::QueuedTrace;
 use self::otlp::{Destination, Limits, Link, Queue, Signal};
 use self::resource::Resources;
 use self::sampling::Sampler;
@@ -108,7 +108,7 @@ impl Exporter {
     }
 
     /// Returns what it queued for the collector, if anything.
-    pub fn export(&mut self, output: &Output) -> Option<Parcel> {
+    pub fn export(&mut self, output: &Output) -> Option<QueuedTrace> {
         match output {
             Output::Progress(startup) => {
                 self.progress(startup);
@@ -119,8 +119,8 @@ impl Exporter {
         }
     }
 
-    /// Queues a parcel that an earlier process left undelivered, within the same bounds as a new one.
-    pub fn resend(&self, spans: usize, encoded: Bytes) -> Option<Parcel> {
+    /// Queues a trace that an earlier process left undelivered, within the same bounds as a new one.
+    pub fn resend(&self, spans: usize, encoded: Bytes) -> Option<QueuedTrace> {
         self.queue.as_ref()?.push_encoded(spans, encoded)
     }
 
@@ -129,7 +129,7 @@ impl Exporter {
         self.startups.take_over(startup);
     }
 
-    /// Every parcel with a lower number has left the queue for good: accepted, or refused and counted.
+    /// Every trace with a lower number has left the queue for good: accepted, or refused and counted.
     /// What [`Self::shutdown`] gives up on has not, and the last value can still be read after it.
     pub fn departed(&self) -> watch::Receiver<u64> {
         self.queue.as_ref().map_or_else(|| watch::channel(0).1, Queue::departed)
@@ -141,19 +141,19 @@ impl Exporter {
     }
 
     /// Queues what there is of a trace that may never end.
-    fn stuck(&mut self, startup: &Startup) -> Option<Parcel> {
+    fn stuck(&mut self, startup: &Startup) -> Option<QueuedTrace> {
         self.startups.stuck(startup);
         self.enqueue(spans::stuck, startup)
     }
 
     /// Queues the rest of a startup's trace and records its metrics. Call it once for each startup.
-    fn finished(&mut self, startup: &Startup) -> Option<Parcel> {
-        let parcel = self.enqueue(spans::trace, startup);
-        self.startups.finished(startup, parcel.is_some());
-        parcel
+    fn finished(&mut self, startup: &Startup) -> Option<QueuedTrace> {
+        let queued = self.enqueue(spans::trace, startup);
+        self.startups.finished(startup, queued.is_some());
+        queued
     }
 
-    fn enqueue(&self, build: fn(&Startup, Resource) -> ResourceSpans, startup: &Startup) -> Option<Parcel> {
+    fn enqueue(&self, build: fn(&Startup, Resource) -> ResourceSpans, startup: &Startup) -> Option<QueuedTrace> {
         let queue = self.queue.as_ref().filter(|_| self.sampler.keeps(startup))?;
         let mut trace = build(startup, self.resources.of(startup));
         if self.span_subjects {

@@ -21,10 +21,11 @@ use tracing::{Instrument, Span};
 use super::cluster;
 use super::options::Options;
 use super::supervisor::{Failure, Observer, Outlet};
+use crate::convert;
 use crate::lifecycle::fact::{PodStatus, What};
 use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::time::Time;
-use crate::{clock, convert};
+use crate::system::clock;
 
 /// Longer than this for the list, and the API server counts as unreachable.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);

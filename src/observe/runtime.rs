@@ -12,8 +12,8 @@ use tonic::{Code, Response, Status};
 use tracing::Instrument;
 
 use super::supervisor::Failure;
-use crate::clock;
 use crate::lifecycle::time::Time;
+use crate::system::clock;
 use crate::wire::cri::image_service_client::ImageServiceClient;
 use crate::wire::cri::runtime_service_client::RuntimeServiceClient;
 use crate::wire::cri::{self, ContainerFilter, ImageSpec, PodSandboxFilter};

@@ -8,10 +8,10 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
-use crate::clock;
 use crate::lifecycle::fact::{Fact, Source, What};
 use crate::lifecycle::time::Time;
-use crate::sync::lock;
+use crate::system::clock;
+use crate::system::sync::lock;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// A source that has worked for this long has recovered: its next failure is news.

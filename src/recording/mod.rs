@@ -3,9 +3,9 @@
 mod reader;
 mod recorder;
 mod replay;
-mod scribe;
 #[cfg(test)]
 mod tests;
+mod writer_thread;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ use crate::lifecycle::time::Time;
 pub use reader::{Reader, check};
 pub use recorder::Recorder;
 pub use replay::{OldestFirst, Replay};
-pub use scribe::{Scribe, private_file};
+pub use writer_thread::{WriterThread, private_file};
 
 const FORMAT: &str = "podspan-recording";
 /// Version 2 only added kinds of fact, so the same code reads both.

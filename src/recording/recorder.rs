@@ -8,13 +8,13 @@ use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result};
 
-use super::{Entry, FORMAT, Header, LINE_LIMIT, Scribe, VERSION, private_file};
+use super::{Entry, FORMAT, Header, LINE_LIMIT, VERSION, WriterThread, private_file};
 
 const DROPPED: &str = "podspan_recording_dropped_facts_total";
 const QUEUE_LIMIT: usize = 4096;
 
 pub struct Recorder {
-    scribe: Scribe<Box<Entry>>,
+    thread: WriterThread<Box<Entry>>,
     losses: Arc<Losses>,
 }
 
@@ -49,24 +49,24 @@ impl Recorder {
         metrics::counter!(DROPPED).increment(0);
         let losses = Arc::new(Losses { path, warning: Once::new() });
         let shared = losses.clone();
-        let scribe = Scribe::start("recorder", QUEUE_LIMIT, move |entry: Box<Entry>| {
+        let thread = WriterThread::start("recorder", QUEUE_LIMIT, move |entry: Box<Entry>| {
             if let Err(error) = line(&entry).and_then(|line| output.append(&line)) {
                 shared.count(error);
             }
         })?;
-        Ok(Self { scribe, losses })
+        Ok(Self { thread, losses })
     }
 
     /// Never blocks: an entry that finds the queue full is dropped and counted.
     pub fn record(&self, entry: &Entry) {
-        if !self.scribe.offer(Box::new(entry.clone())) {
+        if !self.thread.offer(Box::new(entry.clone())) {
             self.losses.count("the disk does not keep up");
         }
     }
 
     /// Waits for the queue to be written, five seconds at most.
     pub fn close(self) {
-        if !self.scribe.close() {
+        if !self.thread.close() {
             tracing::warn!("{} lacks its last facts: the disk does not answer", self.losses.path.display());
         }
     }

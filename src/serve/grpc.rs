@@ -25,7 +25,7 @@ use tonic_prost::ProstCodec;
 
 use crate::api::{self, GetStartupRequest, ListStartupsRequest, WatchStartupsRequest};
 
-use super::crowd::Lasting;
+use super::connections::Lasting;
 use super::query::{self, Refusal};
 use super::store::{Snapshot, Store};
 

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use crate::api::{ListStartupsRequest, Startup, WatchStartupsRequest};
 
-use super::crowd::Lasting;
+use super::connections::Lasting;
 use super::query::{self, Refusal};
 use super::store::Store;
 

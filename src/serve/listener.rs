@@ -19,11 +19,11 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tower::ServiceExt;
 
-use super::crowd::{Connection, Crowd};
+use super::connections::{Connection, Connections};
 use super::query::Refusal;
 use super::rate::Rate;
 use super::{grpc, health};
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 pub const CONNECTION_LIMIT: usize = 32;
 const STREAMS_PER_CONNECTION: u32 = 8;
@@ -68,7 +68,7 @@ impl Rules {
 struct Port {
     rules: Rules,
     routes: Router,
-    crowd: Mutex<Crowd>,
+    connections: Mutex<Connections>,
     rate: Mutex<Rate>,
 }
 
@@ -81,7 +81,7 @@ pub async fn serve<S>(
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
     let rate = Rate::new(rules.requests_per_second).into();
-    let port = Arc::new(Port { rules, routes, crowd: Mutex::default(), rate });
+    let port = Arc::new(Port { rules, routes, connections: Mutex::default(), rate });
     let mut conversations = JoinSet::new();
     while let Some(accepted) = incoming.next().await {
         let (stream, client) = match accepted {
@@ -94,7 +94,7 @@ pub async fn serve<S>(
         };
         while conversations.try_join_next().is_some() {}
         while conversations.len() >= CONNECTION_LIMIT {
-            lock(&port.crowd).dismiss_one(rules.patience, |_| true);
+            lock(&port.connections).dismiss_one(rules.patience, |_| true);
             timeout(ROOM_RETRY, conversations.join_next()).await.ok();
         }
         conversations.spawn(port.clone().converse(stream, client));
@@ -107,7 +107,7 @@ impl Port {
         io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         client: Option<IpAddr>,
     ) {
-        let connection = lock(&self.crowd).join();
+        let connection = lock(&self.connections).join();
         let service = service_fn(|request| self.answer(request, &connection, client));
         // hyper's own timeout begins only once the first bytes have told HTTP/1 from HTTP/2.
         let silent = async {
@@ -127,7 +127,7 @@ impl Port {
             () = connection.stalled(STALL_TIMEOUT) => {}
             () = connection.dismissed() => {}
         }
-        lock(&self.crowd).leave(&connection);
+        lock(&self.connections).leave(&connection);
     }
 
     fn answer(
@@ -137,9 +137,9 @@ impl Port {
         client: Option<IpAddr>,
     ) -> BoxFuture<'static, Result<Response, Infallible>> {
         let admission = if self.rules.exempt.contains(&request.uri().path()) { Ok(()) } else { self.admit(client) };
-        let ticket = connection.begin_request();
+        let guard = connection.begin_request();
         match admission {
-            Ok(()) => self.routes.clone().oneshot(request).map_ok(|reply| ticket.follow(reply)).boxed(),
+            Ok(()) => self.routes.clone().oneshot(request).map_ok(|reply| guard.follow(reply)).boxed(),
             Err(refusal) => {
                 let reply = if grpc::is_spoken_in(request.headers()) {
                     grpc::Failure::from(refusal).into_response()
@@ -156,8 +156,9 @@ impl Port {
         if !lock(&self.rate).allows(client) {
             return Err(Refusal::TooFast(requests_per_second));
         }
-        let mut crowd = lock(&self.crowd);
-        let has_room = crowd.requests() < requests_at_once || crowd.dismiss_one(patience, |other| other.requests() > 0);
+        let mut connections = lock(&self.connections);
+        let has_room = connections.requests() < requests_at_once
+            || connections.dismiss_one(patience, |other| other.requests() > 0);
         has_room.then_some(()).ok_or(Refusal::Busy(requests_at_once))
     }
 

@@ -1,6 +1,6 @@
 //! The two ports: metrics and health for the cluster, and the startups API, which names pods.
 
-mod crowd;
+mod connections;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod grpc;

@@ -26,7 +26,7 @@ type Revision = u64;
 
 #[derive(Clone)]
 pub struct Store {
-    shelf: watch::Sender<Shelf>,
+    contents: watch::Sender<Contents>,
     watchers: Arc<Semaphore>,
     snapshots: Arc<Semaphore>,
 }
@@ -53,7 +53,7 @@ pub(super) struct Snapshot {
 }
 
 #[derive(Default)]
-struct Shelf {
+struct Contents {
     max_count: usize,
     max_bytes: usize,
     records: BTreeMap<Revision, Record>,
@@ -64,7 +64,7 @@ struct Shelf {
 }
 
 struct Watcher {
-    shelf: watch::Receiver<Shelf>,
+    contents: watch::Receiver<Contents>,
     filter: Filter,
     opened: Revision,
     seen: Revision,
@@ -75,7 +75,7 @@ impl Store {
     /// The startup that was put last is kept whatever the limits.
     pub fn new(max_count: usize, max_bytes: usize) -> Self {
         Self {
-            shelf: watch::Sender::new(Shelf { max_count, max_bytes, ..Shelf::default() }),
+            contents: watch::Sender::new(Contents { max_count, max_bytes, ..Contents::default() }),
             watchers: Arc::new(Semaphore::new(WATCHER_LIMIT)),
             snapshots: Arc::new(Semaphore::new(SNAPSHOT_LIMIT)),
         }
@@ -95,36 +95,42 @@ impl Store {
             encoded: message.encode_to_vec().into(),
             gist: gist(message),
         };
-        self.shelf.send_if_modified(|shelf| shelf.put(record));
+        self.contents.send_if_modified(|contents| contents.put(record));
     }
 
     /// Of the matching startups, the one that began last.
     pub(super) fn newest(&self, matches: impl Fn(&Record) -> bool) -> Option<Record> {
-        self.shelf.borrow().records.values().filter(|record| matches(record)).max_by_key(|record| record.start).cloned()
+        self.contents
+            .borrow()
+            .records
+            .values()
+            .filter(|record| matches(record))
+            .max_by_key(|record| record.start)
+            .cloned()
     }
 
     pub(super) fn is_under_way(&self, trace_id: TraceId) -> bool {
-        self.shelf.borrow().get(trace_id).is_some_and(|record| record.outcome == Outcome::Starting)
+        self.contents.borrow().get(trace_id).is_some_and(|record| record.outcome == Outcome::Starting)
     }
 
     pub(super) fn get(&self, trace_id: TraceId) -> Result<Bytes, Refusal> {
-        self.shelf.borrow().get(trace_id).map(|record| record.encoded.clone()).ok_or(Refusal::NotKept)
+        self.contents.borrow().get(trace_id).map(|record| record.encoded.clone()).ok_or(Refusal::NotKept)
     }
 
     /// The matching startups, oldest first, each fetched only when the reader gets to it.
     pub(super) fn list(&self, filter: Filter) -> impl Iterator<Item = Bytes> + use<> {
-        let trace_ids: Vec<_> = self.shelf.borrow().oldest_first(&filter).map(|record| record.trace_id).collect();
+        let trace_ids: Vec<_> = self.contents.borrow().oldest_first(&filter).map(|record| record.trace_id).collect();
         let store = self.clone();
         trace_ids.into_iter().filter_map(move |trace_id| {
-            let shelf = store.shelf.borrow();
-            let record = shelf.get(trace_id)?;
+            let contents = store.contents.borrow();
+            let record = contents.get(trace_id)?;
             filter.matches(record).then(|| record.encoded.clone())
         })
     }
 
     pub(super) fn snapshot(&self, filter: &Filter) -> Result<Snapshot, Refusal> {
         let permit = self.snapshots.clone().try_acquire_owned().map_err(|_| Refusal::Busy(SNAPSHOT_LIMIT))?;
-        let startups = self.shelf.borrow().oldest_first(filter).map(|record| record.encoded.clone()).collect();
+        let startups = self.contents.borrow().oldest_first(filter).map(|record| record.encoded.clone()).collect();
         Ok(Snapshot { startups, permit })
     }
 
@@ -132,8 +138,8 @@ impl Store {
     /// An error is the last item.
     pub(super) fn watch(&self, filter: Filter) -> Result<impl Stream<Item = Result<Bytes, Refusal>> + use<>, Refusal> {
         let _permit = self.watchers.clone().try_acquire_owned().map_err(|_| Refusal::Busy(WATCHER_LIMIT))?;
-        let opened = self.shelf.borrow().latest;
-        let watcher = Watcher { shelf: self.shelf.subscribe(), filter, opened, seen: 0, _permit };
+        let opened = self.contents.borrow().latest;
+        let watcher = Watcher { contents: self.contents.subscribe(), filter, opened, seen: 0, _permit };
         Ok(futures::stream::unfold(Some(watcher), |watcher| async {
             let mut watcher = watcher?;
             let item = watcher.next().await?;
@@ -154,7 +160,7 @@ fn gist(mut startup: api::Startup) -> u64 {
     hasher.finish()
 }
 
-impl Shelf {
+impl Contents {
     fn get(&self, trace_id: TraceId) -> Option<&Record> {
         self.records.get(self.revisions.get(&trace_id)?)
     }
@@ -215,17 +221,17 @@ impl Watcher {
             if let Some(item) = self.unseen() {
                 return Some(item);
             }
-            self.shelf.changed().await.ok()?;
+            self.contents.changed().await.ok()?;
         }
     }
 
     fn unseen(&mut self) -> Option<Result<Bytes, Refusal>> {
-        let shelf = self.shelf.borrow_and_update();
-        if shelf.latest_evicted > self.seen.max(self.opened) {
+        let contents = self.contents.borrow_and_update();
+        if contents.latest_evicted > self.seen.max(self.opened) {
             return Some(Err(Refusal::Lagged));
         }
-        let found = shelf.records.range(self.seen + 1..).find(|(_, record)| self.filter.matches(record));
-        self.seen = found.map_or(shelf.latest, |(revision, _)| *revision);
+        let found = contents.records.range(self.seen + 1..).find(|(_, record)| self.filter.matches(record));
+        self.seen = found.map_or(contents.latest, |(revision, _)| *revision);
         found.map(|(_, record)| Ok(record.encoded.clone()))
     }
 }

@@ -16,9 +16,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::export::Parcel;
+use crate::export::QueuedTrace;
 use crate::lifecycle::time::Time;
-use crate::recording::{Entry, Scribe, check, private_file};
+use crate::recording::{Entry, WriterThread, check, private_file};
 use crate::report::printable;
 
 const FORMAT: &str = "podspan-state";
@@ -61,7 +61,7 @@ pub struct Base64(pub Bytes);
 /// A line to write, sharing its bytes with whoever else holds them.
 pub enum Item {
     Fact(Bytes),
-    Parcel(Parcel),
+    QueuedTrace(QueuedTrace),
     Departed(u64),
 }
 
@@ -72,7 +72,7 @@ pub enum Found {
 }
 
 pub struct Journal {
-    scribe: Scribe<Change>,
+    thread: WriterThread<Change>,
     /// The file holds all that has been handed over, or soon will.
     whole: Arc<AtomicBool>,
     /// The bytes that may yet be appended.
@@ -190,13 +190,13 @@ impl Journal {
             Writer { _lock: lock, path: directory.join(FILE), node: node.to_owned(), file: None, failing: false };
         let whole = Arc::new(AtomicBool::new(false));
         let shared = whole.clone();
-        let scribe = Scribe::start("state", QUEUE_LIMIT, move |change| {
+        let thread = WriterThread::start("state", QUEUE_LIMIT, move |change| {
             if !writer.apply(change) {
                 shared.store(false, Relaxed);
             }
         })?;
         publish(true);
-        Ok(Self { scribe, whole, room: 0, replaced: None })
+        Ok(Self { thread, whole, room: 0, replaced: None })
     }
 
     pub fn wants_replacing(&self) -> bool {
@@ -220,13 +220,13 @@ impl Journal {
     }
 
     pub fn close(self) {
-        if !self.scribe.close() {
+        if !self.thread.close() {
             tracing::warn!("the state lacks its last changes: its disk does not answer");
         }
     }
 
     fn send(&self, change: Change) {
-        if !self.scribe.offer(change) {
+        if !self.thread.offer(change) {
             self.whole.store(false, Relaxed);
             publish(false);
         }
@@ -236,7 +236,7 @@ impl Journal {
 fn size(items: &[Item]) -> usize {
     let size = |item: &Item| match item {
         Item::Fact(line) => line.len(),
-        Item::Parcel(parcel) => parcel.encoded.len() * 4 / 3,
+        Item::QueuedTrace(trace) => trace.encoded.len() * 4 / 3,
         Item::Departed(_) => size_of::<Item>(),
     };
     items.iter().map(size).sum()
@@ -285,7 +285,7 @@ fn write(file: &File, items: Vec<Item>) -> io::Result<()> {
     for item in items {
         match item {
             Item::Fact(line) => output.write_all(&line)?,
-            Item::Parcel(Parcel { number, spans: count, encoded }) => {
+            Item::QueuedTrace(QueuedTrace { number, spans: count, encoded }) => {
                 serde_json::to_writer(&mut output, &Line::<Entry>::Spans { number, count, encoded: Base64(encoded) })?;
             }
             Item::Departed(before) => serde_json::to_writer(&mut output, &Line::<Entry>::Departed(before))?,

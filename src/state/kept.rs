@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use bytes::Bytes;
 
-use crate::export::Parcel;
+use crate::export::QueuedTrace;
 use crate::lifecycle::fact::{Source, What};
 use crate::recording::Entry;
 
@@ -25,7 +25,7 @@ pub struct Kept {
     of_the_clock: Run,
     of_the_node: Run,
     pods: HashMap<String, Pod>,
-    pub parcels: VecDeque<Parcel>,
+    pub traces: VecDeque<QueuedTrace>,
 }
 
 #[derive(Default)]

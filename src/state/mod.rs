@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use self::journal::{Found, Item, Journal, Line};
 use self::kept::Kept;
-use crate::export::Parcel;
+use crate::export::QueuedTrace;
 use crate::lifecycle::engine::{Engine, Output};
 use crate::lifecycle::fact::{ContainerStage, Fact, Source, What};
 use crate::lifecycle::time::{Micros, Time};
@@ -57,15 +57,15 @@ pub struct State {
 
 /// What the agent before this one left.
 #[derive(Default)]
-pub struct Legacy {
+pub struct Restored {
     /// In their order. They bring a new engine to where the old one stood.
     pub entries: Vec<Entry>,
-    /// Each undelivered parcel's number of spans, and its bytes.
-    pub parcels: Vec<(usize, Bytes)>,
+    /// Each undelivered trace's number of spans, and its bytes.
+    pub traces: Vec<(usize, Bytes)>,
 }
 
 /// Nothing if state is off or cannot be had, which is logged: the agent works without it.
-pub async fn open(options: Options, node: &str, now: Time) -> Option<(State, Legacy)> {
+pub async fn open(options: Options, node: &str, now: Time) -> Option<(State, Restored)> {
     if options.no_state {
         return None;
     }
@@ -76,13 +76,13 @@ pub async fn open(options: Options, node: &str, now: Time) -> Option<(State, Leg
 }
 
 impl State {
-    fn open(options: &Options, node: &str, now: Time) -> Result<(Self, Legacy)> {
+    fn open(options: &Options, node: &str, now: Time) -> Result<(Self, Restored)> {
         let lock = journal::lock(&options.state_dir)?;
-        let (mut kept, mut parcels) = (Kept::default(), Vec::new());
+        let (mut kept, mut traces) = (Kept::default(), Vec::new());
         let found = journal::read(&options.state_dir, node, |line| match line {
             Line::Fact(entry) => kept.note(&entry, &journal::encode(&entry)),
-            Line::Spans { number, count, encoded } => parcels.push((number, count, encoded.0)),
-            Line::Departed(before) => parcels.retain(|(number, ..)| *number >= before),
+            Line::Spans { number, count, encoded } => traces.push((number, count, encoded.0)),
+            Line::Departed(before) => traces.retain(|(number, ..)| *number >= before),
         })?;
         let horizon = match found {
             Found::Nothing => now - options.look_back,
@@ -94,10 +94,10 @@ impl State {
             }
         };
         let entries = kept.facts().iter().filter_map(|line| journal::decode(line)).collect();
-        let parcels = parcels.into_iter().map(|(_, count, encoded)| (count, encoded)).collect();
+        let traces = traces.into_iter().map(|(_, count, encoded)| (count, encoded)).collect();
         let journal = Journal::start(lock, &options.state_dir, node)?;
         let state = Self { horizon, kept, journal, unwritten: Vec::new(), written: Instant::now() };
-        Ok((state, Legacy { entries, parcels }))
+        Ok((state, Restored { entries, traces }))
     }
 
     /// The pods that were in the API when it was last heard.
@@ -138,28 +138,28 @@ impl State {
         }
     }
 
-    pub fn queued(&mut self, parcel: Parcel) {
-        self.kept.parcels.push_back(parcel.clone());
-        self.unwritten.push(Item::Parcel(parcel));
+    pub fn queued(&mut self, trace: QueuedTrace) {
+        self.kept.traces.push_back(trace.clone());
+        self.unwritten.push(Item::QueuedTrace(trace));
     }
 
     /// Hands what is new to the journal's thread: at once if it is `urgent`, or else now and then.
-    /// The parcels numbered below `departed` have left the queue.
+    /// The traces numbered below `departed` have left the queue.
     pub fn save(&mut self, engine: &Engine, departed: u64, urgent: bool) {
         if !urgent && self.written.elapsed() < WRITE_DELAY {
             return;
         }
         self.written = Instant::now();
-        if self.kept.parcels.front().is_some_and(|parcel| parcel.number < departed) {
-            self.kept.parcels.retain(|parcel| parcel.number >= departed);
+        if self.kept.traces.front().is_some_and(|trace| trace.number < departed) {
+            self.kept.traces.retain(|trace| trace.number >= departed);
             self.unwritten.push(Item::Departed(departed));
         }
         let news = std::mem::take(&mut self.unwritten);
         if self.journal.wants_replacing() {
             self.kept.retain_pods(|pod| engine.remembers(pod));
-            let parcels = self.kept.parcels.iter().cloned().map(Item::Parcel);
+            let traces = self.kept.traces.iter().cloned().map(Item::QueuedTrace);
             self.horizon = self.horizon.max(engine.horizon().unwrap_or(Time::MIN));
-            self.journal.replace(self.horizon, self.kept.facts().into_iter().map(Item::Fact).chain(parcels).collect());
+            self.journal.replace(self.horizon, self.kept.facts().into_iter().map(Item::Fact).chain(traces).collect());
         } else if !news.is_empty() {
             self.journal.append(news);
         }

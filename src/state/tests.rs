@@ -9,7 +9,7 @@ use crate::lifecycle::tests::story::{SETTINGS, at, outline};
 
 const NODE: &str = "lab-node";
 
-/// An engine and its state, wired as the agent wires them. Every finished startup makes one parcel.
+/// An engine and its state, wired as the agent wires them. Every finished startup makes one trace.
 struct Life {
     engine: Engine,
     state: State,
@@ -19,10 +19,10 @@ struct Life {
 
 impl Life {
     fn begin(directory: &Path, now: Time) -> Self {
-        let (state, legacy) = State::open(&options(directory), NODE, now).unwrap();
+        let (state, restored) = State::open(&options(directory), NODE, now).unwrap();
         let mut engine = Engine::new(Settings { progress: false, ..SETTINGS });
-        legacy.entries.iter().for_each(|entry| engine.handle(entry.seen, &entry.fact));
-        Self { engine, state, inherited: legacy.parcels, finished: Vec::new() }
+        restored.entries.iter().for_each(|entry| engine.handle(entry.seen, &entry.fact));
+        Self { engine, state, inherited: restored.traces, finished: Vec::new() }
     }
 
     fn hear(mut self, entries: &[Entry]) -> Self {
@@ -38,7 +38,7 @@ impl Life {
         self.engine.advance(now);
         while let Some(output) = self.engine.poll_output() {
             let number = self.finished.len() as u64;
-            self.state.queued(Parcel { number, spans: 1, encoded: output.startup().uid.clone().into() });
+            self.state.queued(QueuedTrace { number, spans: 1, encoded: output.startup().uid.clone().into() });
             self.state.reported(&output, now);
             self.finished.push(Startup::clone(output.startup()));
         }

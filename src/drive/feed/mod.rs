@@ -19,10 +19,10 @@ use tonic::{Code, Status};
 
 use super::cri_wire::{ContainerEventResponse, ContainerEventType, ContainerState, ContainerStatus, PodSandboxState};
 use super::runtime::{Labels, Runtime};
-use crate::clock;
 use crate::lifecycle::driven::order::Event;
 use crate::lifecycle::time::Time;
-use crate::sync::lock;
+use crate::system::clock;
+use crate::system::sync::lock;
 
 const POLL_PERIOD: Duration = Duration::from_millis(20);
 /// Beside a working stream. containerd 1.7 gives each event to one subscriber only, which may be another.

@@ -14,21 +14,21 @@ use serde::de::DeserializeOwned;
 use super::documents::Document;
 
 pub struct Objects {
-    pub config_maps: Shelf<ConfigMap>,
-    pub secrets: Shelf<Secret>,
-    pub claims: Shelf<ResourceClaim>,
-    pub claim_templates: Shelf<ResourceClaimTemplate>,
-    pub runtime_classes: Shelf<RuntimeClass>,
+    pub config_maps: ByName<ConfigMap>,
+    pub secrets: ByName<Secret>,
+    pub claims: ByName<ResourceClaim>,
+    pub claim_templates: ByName<ResourceClaimTemplate>,
+    pub runtime_classes: ByName<RuntimeClass>,
 }
 
 impl Objects {
     pub fn new(documents: &[Document]) -> Result<Self> {
         Ok(Self {
-            config_maps: Shelf::new(documents, |config_map: &mut ConfigMap| config_map.metadata.uid = None)?,
-            secrets: Shelf::new(documents, tidy_secret)?,
-            claims: Shelf::new(documents, |_| {})?,
-            claim_templates: Shelf::new(documents, |_| {})?,
-            runtime_classes: Shelf::new(documents, |_| {})?,
+            config_maps: ByName::new(documents, |config_map: &mut ConfigMap| config_map.metadata.uid = None)?,
+            secrets: ByName::new(documents, tidy_secret)?,
+            claims: ByName::new(documents, |_| {})?,
+            claim_templates: ByName::new(documents, |_| {})?,
+            runtime_classes: ByName::new(documents, |_| {})?,
         })
     }
 }
@@ -41,9 +41,9 @@ fn tidy_secret(secret: &mut Secret) {
 }
 
 /// The objects of one kind, by namespace and name.
-pub struct Shelf<T>(BTreeMap<(String, String), Result<Arc<T>, String>>);
+pub struct ByName<T>(BTreeMap<(String, String), Result<Arc<T>, String>>);
 
-impl<T: Metadata<Ty = ObjectMeta> + DeserializeOwned> Shelf<T> {
+impl<T: Metadata<Ty = ObjectMeta> + DeserializeOwned> ByName<T> {
     fn new(documents: &[Document], tidy: fn(&mut T)) -> Result<Self> {
         let mut objects = BTreeMap::new();
         for document in documents.iter().filter(|document| document.kind == T::KIND && document.group() == T::GROUP) {

@@ -35,7 +35,7 @@ use self::source::Source;
 pub use self::tear_down::{remove_tree, tear_down};
 use super::manifest::{Instance, Manifest};
 use crate::lifecycle::driven::order::Answer;
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 const VOLUMES: &str = "volumes";
 const SUB_PATHS: &str = "subpaths";

@@ -35,10 +35,10 @@ pub const EXPECTED: &[(&str, &[&str])] = {
 
 /// One startup's, by kind and subject.
 #[derive(Default)]
-pub struct Ledger(HashMap<(String, String), Account>);
+pub struct FailureCounts(HashMap<(String, String), StepCount>);
 
 #[derive(Default)]
-struct Account {
+struct StepCount {
     counted: u64,
     /// The attempts up to this one have waited to be counted since this time.
     waiting: Option<(Run, Time)>,
@@ -51,14 +51,14 @@ struct Run {
     reason: &'static str,
 }
 
-impl Ledger {
+impl FailureCounts {
     /// One in which all of the startup's failures so far have been counted.
     pub fn of_counted(startup: &Startup) -> Self {
-        let account = |runs: Vec<Run>| Account { counted: runs.last().map_or(0, |run| run.last), waiting: None };
+        let step_count = |runs: Vec<Run>| StepCount { counted: runs.last().map_or(0, |run| run.last), waiting: None };
         Self(
             runs(startup)
                 .into_iter()
-                .map(|((kind, subject), runs)| ((kind.into(), subject.into()), account(runs)))
+                .map(|((kind, subject), runs)| ((kind.into(), subject.into()), step_count(runs)))
                 .collect(),
         )
     }
@@ -66,8 +66,8 @@ impl Ledger {
     /// Calls `count` with the kind, reason and number of the attempts that have become due.
     pub fn settle(&mut self, startup: &Startup, mut count: impl FnMut(&str, &'static str, u64)) {
         for ((kind, subject), runs) in runs(startup) {
-            let account = self.0.entry((kind.to_owned(), subject.to_owned())).or_default();
-            let standing = account.waiting.filter(|(waiting, _)| {
+            let step_count = self.0.entry((kind.to_owned(), subject.to_owned())).or_default();
+            let standing = step_count.waiting.filter(|(waiting, _)| {
                 runs.iter().find(|run| run.last >= waiting.last).is_some_and(|run| run.reason == waiting.reason)
             });
             let due = match standing {
@@ -76,14 +76,14 @@ impl Ledger {
                 _ => 0,
             };
             for run in &runs {
-                let attempts = run.last.min(due).saturating_sub(account.counted);
+                let attempts = run.last.min(due).saturating_sub(step_count.counted);
                 if attempts > 0 {
                     count(kind, run.reason, attempts);
-                    account.counted += attempts;
+                    step_count.counted += attempts;
                 }
             }
             let mut candidates = standing.into_iter().chain(runs.last().map(|run| (*run, startup.as_of)));
-            account.waiting = candidates.find(|(run, _)| run.last > account.counted);
+            step_count.waiting = candidates.find(|(run, _)| run.last > step_count.counted);
         }
     }
 }

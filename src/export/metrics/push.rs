@@ -13,8 +13,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::Metrics;
 use super::recorder::{Distribution, Exemplar, Family, Point, Points};
-use crate::clock;
 use crate::export::otlp::{Link, Request, attribute, scope};
+use crate::system::clock;
 
 impl Metrics {
     /// Pushes every `interval`, and once more when `closing` is set. True if that last push arrived.

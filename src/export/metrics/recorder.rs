@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex};
 use metrics::{Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Label, Metadata, Recorder, SharedString, Unit};
 
 use super::catalog;
-use crate::clock;
 use crate::lifecycle::startup::{StepId, TraceId};
 use crate::lifecycle::time::Time;
-use crate::sync::lock;
+use crate::system::clock;
+use crate::system::sync::lock;
 
 thread_local! {
     /// The facade passes a histogram nothing but a number, so the span that it measures goes round it.

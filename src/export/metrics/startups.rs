@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use metrics::{Label, counter, gauge, histogram};
 
-use super::failures::{self, Ledger};
+use super::failures::{self, FailureCounts};
 use super::recorder::observe;
 use super::under_way::UnderWay;
 use super::{Metrics, catalog};
@@ -30,7 +30,7 @@ pub struct StartupMetrics {
     foreign_kinds: FirstFew<String>,
     objective: Micros,
     under_way: UnderWay,
-    failures: HashMap<TraceId, Ledger>,
+    failures: HashMap<TraceId, FailureCounts>,
 }
 
 /// Admits the first few distinct values, for good.
@@ -70,13 +70,13 @@ impl StartupMetrics {
             }
             let step = self.step_label(startup.current_step().map_or(kind::WAIT_UNEXPLAINED, |step| &step.kind));
             self.under_way.put(startup, step);
-            let ledger = self.count_failures(startup);
-            self.failures.insert(startup.trace_id, ledger);
+            let counts = self.count_failures(startup);
+            self.failures.insert(startup.trace_id, counts);
         });
     }
 
     pub fn take_over(&mut self, startup: &Startup) {
-        self.failures.insert(startup.trace_id, Ledger::of_counted(startup));
+        self.failures.insert(startup.trace_id, FailureCounts::of_counted(startup));
         self.progress(startup);
     }
 
@@ -142,14 +142,14 @@ impl StartupMetrics {
         }
     }
 
-    /// Takes out the startup's ledger, and returns it up to date.
-    fn count_failures(&mut self, startup: &Startup) -> Ledger {
-        let mut ledger = self.failures.remove(&startup.trace_id).unwrap_or_default();
-        ledger.settle(startup, |step, reason, attempts| {
+    /// Takes out the startup's counts, and returns them up to date.
+    fn count_failures(&mut self, startup: &Startup) -> FailureCounts {
+        let mut counts = self.failures.remove(&startup.trace_id).unwrap_or_default();
+        counts.settle(startup, |step, reason, attempts| {
             counter!(catalog::STEP_FAILURES, vec![self.step_label(step), Label::new("reason", reason)])
                 .increment(attempts);
         });
-        ledger
+        counts
     }
 
     fn step_label(&mut self, step: &str) -> Label {

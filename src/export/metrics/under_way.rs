@@ -13,9 +13,9 @@ use crate::lifecycle::time::Time;
 const SANDBOX_FAILURES: u32 = 3;
 
 #[derive(Default)]
-pub struct UnderWay(HashMap<TraceId, Standing>);
+pub struct UnderWay(HashMap<TraceId, Position>);
 
-struct Standing {
+struct Position {
     step: Label,
     start: Time,
     as_of: Time,
@@ -25,14 +25,14 @@ struct Standing {
 
 impl UnderWay {
     pub fn put(&mut self, startup: &Startup, step: Label) {
-        let standing = Standing {
+        let position = Position {
             step: step.clone(),
             start: startup.start,
             as_of: startup.as_of,
             stuck: startup.stuck,
             sandbox_failing: sandbox_failures(startup) >= SANDBOX_FAILURES,
         };
-        if let Some(before) = self.0.insert(startup.trace_id, standing).filter(|before| before.step != step) {
+        if let Some(before) = self.0.insert(startup.trace_id, position).filter(|before| before.step != step) {
             self.publish(&before.step);
         }
         self.publish(&step);

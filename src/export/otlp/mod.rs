@@ -13,7 +13,7 @@ use opentelemetry_proto::tonic::common::v1::{InstrumentationScope, KeyValue};
 
 pub use self::destination::{Destination, Signal};
 pub use self::link::Link;
-pub use self::queue::{Limits, Parcel, Queue};
+pub use self::queue::{Limits, Queue, QueuedTrace};
 pub use self::transport::Request;
 
 pub fn attribute(key: impl Into<String>, value: impl Into<opentelemetry::Value>) -> KeyValue {

@@ -19,7 +19,7 @@ use crate::export::metrics::{Metrics, catalog};
 
 /// One entry of the queue.
 #[derive(Clone, Debug)]
-pub struct Parcel {
+pub struct QueuedTrace {
     /// Rises by one from 0 with every entry that the queue takes, the agent's own spans included.
     pub number: u64,
     pub spans: usize,
@@ -53,7 +53,7 @@ pub struct Queue {
 
 #[derive(Debug, Default)]
 struct State {
-    parcels: VecDeque<Parcel>,
+    traces: VecDeque<QueuedTrace>,
     next_number: u64,
     size: Size,
     /// It has refused a trace since it was last empty.
@@ -71,7 +71,7 @@ struct Health {
     rejected: Counter,
 }
 
-impl Parcel {
+impl QueuedTrace {
     fn size(&self) -> Size {
         Size { spans: self.spans, bytes: self.encoded.len() }
     }
@@ -124,11 +124,11 @@ impl Queue {
     }
 
     /// Takes all of a trace or none of it.
-    pub fn push(&self, trace: &ResourceSpans) -> Option<Parcel> {
+    pub fn push(&self, trace: &ResourceSpans) -> Option<QueuedTrace> {
         self.push_encoded(count(trace), trace.encode_to_vec().into())
     }
 
-    pub fn push_encoded(&self, spans: usize, encoded: Bytes) -> Option<Parcel> {
+    pub fn push_encoded(&self, spans: usize, encoded: Bytes) -> Option<QueuedTrace> {
         let taken = self.push_within(self.limits.queue, spans, encoded);
         if taken.is_none() && self.update(|state| !std::mem::replace(&mut state.overflowing, true)) {
             tracing::warn!(
@@ -145,7 +145,7 @@ impl Queue {
         self.push_within(self.limits.queue.half(), count(spans), spans.encode_to_vec().into());
     }
 
-    /// The number of the oldest parcel on which the receiver has not yet decided.
+    /// The number of the oldest trace on which the receiver has not yet decided.
     pub fn departed(&self) -> watch::Receiver<u64> {
         self.departed.subscribe()
     }
@@ -159,7 +159,7 @@ impl Queue {
         loop {
             tokio::select! {
                 biased;
-                () = self.until(|state| !state.parcels.is_empty()) => {}
+                () = self.until(|state| !state.traces.is_empty()) => {}
                 _ = closing.wait_for(|closing| *closing) => return !self.state.borrow().has_lost_spans,
             }
             tokio::select! {
@@ -175,11 +175,11 @@ impl Queue {
             reason.increment(lost as u64);
             self.health.exported.increment((size.spans - lost) as u64);
             self.update(|state| {
-                state.parcels.drain(..request.resources.len());
+                state.traces.drain(..request.resources.len());
                 state.size = state.size.minus(size);
-                state.overflowing &= !state.parcels.is_empty();
+                state.overflowing &= !state.traces.is_empty();
                 state.has_lost_spans |= lost > 0;
-                self.departed.send_replace(state.parcels.front().map_or(state.next_number, |oldest| oldest.number));
+                self.departed.send_replace(state.traces.front().map_or(state.next_number, |oldest| oldest.number));
             });
         }
     }
@@ -192,29 +192,29 @@ impl Queue {
         }
     }
 
-    fn push_within(&self, limit: Size, spans: usize, encoded: Bytes) -> Option<Parcel> {
+    fn push_within(&self, limit: Size, spans: usize, encoded: Bytes) -> Option<QueuedTrace> {
         self.update(|state| {
-            let parcel = Parcel { number: state.next_number, spans, encoded };
-            if !state.size.plus(parcel.size()).fits(limit) {
+            let trace = QueuedTrace { number: state.next_number, spans, encoded };
+            if !state.size.plus(trace.size()).fits(limit) {
                 self.health.queue_full.increment(spans as u64);
                 state.has_lost_spans = true;
                 return None;
             }
             state.next_number += 1;
-            state.size = state.size.plus(parcel.size());
-            state.parcels.push_back(parcel.clone());
-            Some(parcel)
+            state.size = state.size.plus(trace.size());
+            state.traces.push_back(trace.clone());
+            Some(trace)
         })
     }
 
     fn next_batch(&self) -> (Request, Size) {
         let (mut request, mut total) = (Request::default(), Size::default());
-        for parcel in &self.state.borrow().parcels {
-            if !request.resources.is_empty() && !total.plus(parcel.size()).fits(self.limits.batch) {
+        for trace in &self.state.borrow().traces {
+            if !request.resources.is_empty() && !total.plus(trace.size()).fits(self.limits.batch) {
                 break;
             }
-            request.resources.push(parcel.encoded.clone());
-            total = total.plus(parcel.size());
+            request.resources.push(trace.encoded.clone());
+            total = total.plus(trace.size());
         }
         (request, total)
     }

@@ -23,7 +23,7 @@ use tonic_prost::ProstCodec;
 use tonic_types::StatusExt;
 
 use super::destination::{Destination, Protocol, Signal};
-use crate::clock;
+use crate::system::clock;
 
 const REPLY_LIMIT: usize = 64 << 10;
 /// How tonic's message begins when it says `OUT_OF_RANGE`, which is retryable, where gRPC prescribes

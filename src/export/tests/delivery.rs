@@ -163,12 +163,12 @@ async fn a_web_page_is_not_taken_for_a_receiver() {
 }
 
 #[tokio::test]
-async fn a_parcel_departs_only_by_the_collectors_verdict_and_can_be_sent_by_the_next_process() {
+async fn a_trace_departs_only_by_the_collectors_verdict_and_can_be_sent_by_the_next_process() {
     let collector = Collector::start(&[Answer::Partial(1, "too old".into()), INVALID, Answer::Silence], None).await;
     let mut exporter = collector.exporter("grpc", "", &[("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1")]);
     assert!(exporter.export(&Output::Progress(shop(1).into())).is_none());
-    let parcels = [1, 2, 3].map(|number| exporter.export(&Output::Finished(shop(number).into())).unwrap());
-    assert_eq!(parcels.each_ref().map(|parcel| (parcel.number, parcel.spans)), [(0, SPANS), (1, SPANS), (2, SPANS)]);
+    let traces = [1, 2, 3].map(|number| exporter.export(&Output::Finished(shop(number).into())).unwrap());
+    assert_eq!(traces.each_ref().map(|trace| (trace.number, trace.spans)), [(0, SPANS), (1, SPANS), (2, SPANS)]);
     let departed = exporter.departed();
     until(|| collector.attempts().len() == 3).await;
     assert!(!exporter.shutdown(Duration::ZERO).await);
@@ -176,7 +176,7 @@ async fn a_parcel_departs_only_by_the_collectors_verdict_and_can_be_sent_by_the_
 
     let exporter = collector.exporter("grpc", "", &[("OTEL_BSP_MAX_QUEUE_SIZE", "7")]);
     let (metrics, departed) = (exporter.metrics(), exporter.departed());
-    let resend = || exporter.resend(SPANS, parcels[2].encoded.clone()).map(|parcel| parcel.number);
+    let resend = || exporter.resend(SPANS, traces[2].encoded.clone()).map(|trace| trace.number);
     assert_eq!([resend(), resend()], [Some(0), None]);
     exporter.shutdown(PATIENCE).await;
     assert_eq!((collector.numbers(), *departed.borrow()), (vec![1, 3], 1));

@@ -9,7 +9,7 @@ use tonic::Code;
 
 use super::collector::{Answer, Collector, UNAVAILABLE};
 use super::{PROTOCOLS, dropped, exported, scraped, tick};
-use crate::export::{Exporter, Parcel};
+use crate::export::{Exporter, QueuedTrace};
 use crate::lifecycle::engine::Output;
 use crate::lifecycle::startup::{Startup, TraceId};
 use crate::lifecycle::tests::story::outputs;
@@ -23,7 +23,7 @@ const BOUND: u32 = 350;
 
 struct Node {
     exporter: Exporter,
-    queued: Vec<Parcel>,
+    queued: Vec<QueuedTrace>,
     produced_spans: usize,
 }
 
@@ -46,7 +46,7 @@ impl Node {
     async fn assert_recovers(&self, collector: &Collector, within: Duration) {
         let mut departed = self.exporter.departed();
         timeout(within, departed.wait_for(|departed| *departed == self.queued.len() as u64)).await.unwrap().unwrap();
-        let queued = self.queued.iter().map(|parcel| ResourceSpans::decode(parcel.encoded.clone()).unwrap());
+        let queued = self.queued.iter().map(|trace| ResourceSpans::decode(trace.encoded.clone()).unwrap());
         assert!(queued.eq(collector.log.lock().unwrap().traces.iter().cloned()));
         assert_eq!(self.gauge("podspan_export_queue_bytes"), 0.0);
     }

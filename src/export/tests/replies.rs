@@ -8,7 +8,7 @@ use tonic::Code;
 use super::collector::{Answer, Collector, UNAVAILABLE};
 use super::sample::{SPANS, shop};
 use super::{PATIENCE, PROTOCOLS, dropped, exported, logged, scraped, tick};
-use crate::clock;
+use crate::system::clock;
 
 const HTTP: &str = "http/protobuf";
 const HOUR: Duration = Duration::from_secs(3600);

@@ -9,8 +9,8 @@ use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::fact::{Condition, ContainerStage, Fact, SandboxStage, Source, What};
 use crate::lifecycle::startup::{Outcome, Startup};
 use crate::lifecycle::time::{Micros, Time};
-use crate::pulse::of_the_agent;
 use crate::recording::Entry;
+use crate::system::clock_check::of_the_agent;
 
 /// A pod whose container starts at 900, and whose status has not said so yet.
 fn launched() -> Story {

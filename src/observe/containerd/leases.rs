@@ -8,12 +8,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{in_namespace, is_runtime_id, time};
-use crate::clock;
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
 use crate::observe::runtime::Runtime;
 use crate::observe::supervisor::{Failure, Outlet};
+use crate::system::clock;
 use crate::wire::containerd::leases::leases_client::LeasesClient;
 use crate::wire::containerd::leases::{Lease, ListRequest};
 
@@ -29,11 +29,11 @@ const LEAKED: Micros = Micros::seconds(3600);
 
 pub struct Leases {
     wants: watch::Receiver<Wants>,
-    ledger: Ledger,
+    tracker: Tracker,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct Tracker {
     wanted: BTreeSet<String>,
     /// When each reported lease was made.
     held: BTreeMap<String, Time>,
@@ -43,7 +43,7 @@ struct Ledger {
 
 impl Leases {
     pub fn new(wants: watch::Receiver<Wants>) -> Self {
-        Self { wants, ledger: Ledger::default() }
+        Self { wants, tracker: Tracker::default() }
     }
 
     /// Lists while a pull is due or under way, and after each delay that `nudges` delivers.
@@ -56,8 +56,8 @@ impl Leases {
         let mut listed = Instant::now();
         loop {
             let now = clock::now();
-            self.ledger.want(&self.wants.borrow_and_update().images, now);
-            let period = self.ledger.period(now);
+            self.tracker.want(&self.wants.borrow_and_update().images, now);
+            let period = self.tracker.period(now);
             tokio::select! {
                 Ok(()) = self.wants.changed() => continue,
                 Some(delay) = nudges.recv() => sleep(delay).await,
@@ -73,14 +73,14 @@ impl Leases {
         let mut client = LeasesClient::new(runtime.channel.clone());
         let asked = clock::now();
         let reply = runtime.call("Leases.List", client.list(in_namespace(ListRequest {}))).await?;
-        for (at, what) in self.ledger.news(reply.leases, asked, clock::now()) {
+        for (at, what) in self.tracker.news(reply.leases, asked, clock::now()) {
             outlet.send(at, "", what).await;
         }
         Ok(())
     }
 }
 
-impl Ledger {
+impl Tracker {
     fn want(&mut self, images: &BTreeSet<String>, now: Time) {
         if self.wanted != *images {
             self.wanted.clone_from(images);
@@ -128,20 +128,23 @@ mod tests {
     fn only_a_pulls_lease_is_reported_and_only_once() {
         let permanent = Lease { labels: [].into(), ..lease("permanent", 999) };
         let leases = vec![lease("pull", 999), lease("leaked", 1), lease(&"a".repeat(64), 999), permanent];
-        let mut ledger = Ledger::default();
-        assert_eq!(ledger.news(leases.clone(), at(1000), at(1000)), [(at(999), What::LeaseMade { id: "pull".into() })]);
-        assert_eq!(ledger.news(leases, at(1001), at(1002)), []);
+        let mut tracker = Tracker::default();
+        assert_eq!(
+            tracker.news(leases.clone(), at(1000), at(1000)),
+            [(at(999), What::LeaseMade { id: "pull".into() })]
+        );
+        assert_eq!(tracker.news(leases, at(1001), at(1002)), []);
         let gone = What::LeaseGone { id: "pull".into(), last_listed: at(1001) };
-        assert_eq!(ledger.news(Vec::new(), at(1003), at(1004)), [(at(1004), gone)]);
+        assert_eq!(tracker.news(Vec::new(), at(1003), at(1004)), [(at(1004), gone)]);
     }
 
     #[test]
     fn polling_slows_and_stops() {
-        let mut ledger = Ledger::default();
-        assert_eq!(ledger.period(at(0)), None);
-        ledger.news(vec![lease("leaked", 0)], at(0), at(0));
-        assert_eq!([1, 200, 4000].map(|now| ledger.period(at(now))), [Some(BRISK), Some(SLOW), None]);
-        ledger.want(&["app:1".into()].into(), at(5000));
-        assert_eq!([5001, 9000].map(|now| ledger.period(at(now))), [Some(BRISK), Some(SLOW)]);
+        let mut tracker = Tracker::default();
+        assert_eq!(tracker.period(at(0)), None);
+        tracker.news(vec![lease("leaked", 0)], at(0), at(0));
+        assert_eq!([1, 200, 4000].map(|now| tracker.period(at(now))), [Some(BRISK), Some(SLOW), None]);
+        tracker.want(&["app:1".into()].into(), at(5000));
+        assert_eq!([5001, 9000].map(|now| tracker.period(at(now))), [Some(BRISK), Some(SLOW)]);
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::clock;
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::Time;
 use crate::observe::runtime::Runtime;
 use crate::observe::supervisor::{Failure, Outlet};
+use crate::system::clock;
 
 #[derive(Default)]
 pub struct Images {

@@ -17,8 +17,8 @@ use self::images::Images;
 use self::survey::Survey;
 use super::runtime::{Runtime, soon};
 use super::supervisor::{Failure, Observer, Outlet};
-use crate::clock;
 use crate::lifecycle::wants::Wants;
+use crate::system::clock;
 use crate::wire::cri::{ContainerState, ContainerStatus};
 
 const POLL: Duration = Duration::from_millis(100);

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::convert;
 use crate::lifecycle::fact::{ContainerStage, SandboxStage, What};
 use crate::lifecycle::spec::Mount;
 use crate::lifecycle::time::Time;
 use crate::observe::runtime::{CONTAINER_NAME_LABEL, POD_UID_LABEL, Runtime};
 use crate::observe::supervisor::{Failure, Outlet};
 use crate::observe::volume_path::persistent_volume;
+use crate::system::clock;
 use crate::wire::cri::{Container, ContainerState, ContainerStatus, PodSandbox, PodSandboxState};
-use crate::{clock, convert};
 
 /// When, to which pod, and what.
 pub type Finding = (Time, String, What);

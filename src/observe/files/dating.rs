@@ -4,8 +4,8 @@ use std::fs::Metadata;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::clock;
 use crate::lifecycle::time::{Micros, Time};
+use crate::system::clock;
 
 /// File times come from the kernel's coarse clock, which usually lags by up to this much.
 pub const TICK: Micros = Micros::millis(4);

@@ -36,7 +36,7 @@ use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
-use crate::{clock, pace};
+use crate::system::{clock, pace};
 
 const USUAL_KUBELET_ROOTS: [&str; 3] =
     ["/var/lib/kubelet", "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"];

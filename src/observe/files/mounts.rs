@@ -7,10 +7,10 @@ use std::io::{self, BufRead};
 
 use super::Finding;
 use super::place::volume;
-use crate::clock;
 use crate::lifecycle::fact::{VolumeStage, What};
 use crate::lifecycle::time::Time;
 use crate::observe::volume_path::{is_built_in, mounted_volume};
+use crate::system::clock;
 
 #[derive(Default)]
 pub struct Awaited {

@@ -11,9 +11,9 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::Finding;
 use super::place::volume;
-use crate::clock;
 use crate::lifecycle::fact::{VolumeStage, What};
 use crate::lifecycle::time::Time;
+use crate::system::clock;
 
 /// This node made the change, so its cache knows. Asking a server that hangs would keep the volume busy, and with
 /// FUSE keep even a killed agent from ending.

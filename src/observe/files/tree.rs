@@ -55,7 +55,7 @@ impl Tree {
 
     /// Watches have run out, so some changes show only when [`Self::catch_up`] is called unasked.
     pub fn lacks_watches(&self) -> bool {
-        self.watches.lacks_lookout() || self.directories.values().any(|directory| directory.watch.is_none())
+        self.watches.lacks_ancestor() || self.directories.values().any(|directory| directory.watch.is_none())
     }
 
     /// What has happened, and what has gone wrong, since the last call; `late` if that was not just now.
@@ -66,7 +66,7 @@ impl Tree {
         while let Some(path) = self.to_scan.pop_first() {
             self.scan(&path);
         }
-        if std::mem::take(&mut self.roots_may_have_changed) || self.watches.lacks_lookout() {
+        if std::mem::take(&mut self.roots_may_have_changed) || self.watches.lacks_ancestor() {
             self.find_roots();
         }
         let requests: Vec<_> = self.findings.extract_if(.., |it| it.what == What::SandboxRequested).collect();
@@ -97,7 +97,7 @@ impl Tree {
         }
         let about_itself = mask.intersects(EventMask::IGNORED | EventMask::MOVE_SELF);
         self.roots_may_have_changed |=
-            (about_itself || mask.contains(EventMask::ISDIR)) && self.watches.is_lookout(watch);
+            (about_itself || mask.contains(EventMask::ISDIR)) && self.watches.is_on_ancestor(watch);
         let Some(path) = self.watches.path(watch).cloned() else { return };
         let Some(Directory { place, .. }) = self.directories.get(&path) else { return };
         let gone = mask.intersects(EventMask::DELETE | EventMask::MOVED_FROM);
@@ -125,10 +125,10 @@ impl Tree {
 
     fn find_roots(&mut self) {
         let mut missing = self.roots.clone();
-        // The second round gives up the lookouts for what the first has found.
+        // The second round gives up the watches on ancestors of what the first has found.
         for _ in 0..2 {
             missing.retain(|(root, _)| !self.directories.contains_key(root));
-            self.watches.look_out_for(&missing.iter().map(|(root, _)| root.as_path()).collect::<Vec<_>>());
+            self.watches.watch_ancestors_of(&missing.iter().map(|(root, _)| root.as_path()).collect::<Vec<_>>());
             missing.iter().for_each(|(root, place)| self.follow(root, place.clone(), ""));
         }
         self.roots_may_have_changed = false;

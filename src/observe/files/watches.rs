@@ -17,13 +17,13 @@ const ENTRIES: WatchMask = WatchMask::CREATE
 pub struct Watches {
     kernel: inotify::Watches,
     paths: HashMap<WatchDescriptor, PathBuf>,
-    lookouts: Vec<WatchDescriptor>,
-    lacks_lookout: bool,
+    ancestors: Vec<WatchDescriptor>,
+    lacks_ancestor: bool,
 }
 
 impl Watches {
     pub fn new(kernel: inotify::Watches) -> Self {
-        Self { kernel, paths: HashMap::new(), lookouts: Vec::new(), lacks_lookout: false }
+        Self { kernel, paths: HashMap::new(), ancestors: Vec::new(), lacks_ancestor: false }
     }
 
     /// Watches whichever directory is now at the path; nothing if watches have run out.
@@ -45,35 +45,35 @@ impl Watches {
         self.paths.get(watch)
     }
 
-    pub fn is_lookout(&self, watch: &WatchDescriptor) -> bool {
-        self.lookouts.contains(watch)
+    pub fn is_on_ancestor(&self, watch: &WatchDescriptor) -> bool {
+        self.ancestors.contains(watch)
     }
 
     /// Watches have run out, so a missing directory could appear unannounced.
-    pub fn lacks_lookout(&self) -> bool {
-        self.lacks_lookout
+    pub fn lacks_ancestor(&self) -> bool {
+        self.lacks_ancestor
     }
 
     /// Descends to each of these with a watch on every parent, so that nothing made meanwhile is missed.
-    pub fn look_out_for(&mut self, missing: &[&Path]) {
-        let mut spare = std::mem::take(&mut self.lookouts);
-        self.lacks_lookout = false;
+    pub fn watch_ancestors_of(&mut self, missing: &[&Path]) {
+        let mut spare = std::mem::take(&mut self.ancestors);
+        self.lacks_ancestor = false;
         for path in missing {
             let parents: Vec<_> = path.ancestors().skip(1).collect();
             let mut nearest = None;
             for parent in parents.into_iter().rev() {
                 match self.kernel.add(parent, ENTRIES) {
                     Ok(watch) => spare.extend(nearest.replace(watch)),
-                    Err(error) => self.lacks_lookout |= error.kind() == ErrorKind::StorageFull,
+                    Err(error) => self.lacks_ancestor |= error.kind() == ErrorKind::StorageFull,
                 }
             }
-            self.lookouts.extend(nearest);
+            self.ancestors.extend(nearest);
         }
         spare.into_iter().for_each(|watch| self.release(watch));
     }
 
     fn release(&mut self, watch: WatchDescriptor) {
-        if !self.is_lookout(&watch) && !self.paths.contains_key(&watch) {
+        if !self.is_on_ancestor(&watch) && !self.paths.contains_key(&watch) {
             // The kernel may have dropped it already, with its directory.
             let _ = self.kernel.remove(watch);
         }
@@ -81,6 +81,6 @@ impl Watches {
 
     #[cfg(test)]
     pub fn held(&self) -> usize {
-        self.paths.len() + self.lookouts.len()
+        self.paths.len() + self.ancestors.len()
     }
 }

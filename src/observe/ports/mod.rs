@@ -14,9 +14,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::supervisor::{Failure, Observer, Outlet};
-use crate::clock;
 use crate::lifecycle::fact::What;
 use crate::lifecycle::wants::Wants;
+use crate::system::clock;
 
 const FASTEST: Duration = Duration::from_millis(50);
 const SLOWEST: Duration = Duration::from_secs(1);

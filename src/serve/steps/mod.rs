@@ -26,10 +26,10 @@ use super::grpc::{self, Failure, REQUEST_TIMEOUT};
 use super::json;
 use super::store::{Record, Store};
 use crate::api::{ReportStepRequest, ReportStepResponse};
-use crate::clock;
 use crate::lifecycle::fact::{Fact, REPORTED_STEP_LIMIT, Source, What};
 use crate::lifecycle::startup::{Outcome, TraceId};
-use crate::sync::lock;
+use crate::system::clock;
+use crate::system::sync::lock;
 
 const REQUEST_LIMIT: usize = 16 << 10;
 

@@ -26,14 +26,14 @@ const POD_LABEL: &str = "podspan.run.pod";
 const SWEEP_ATTEMPTS: u32 = 4;
 const SWEEP_PAUSE: Duration = Duration::from_millis(500);
 
-pub struct Estate {
+pub struct Workspace {
     pub directory: PathBuf,
     id: String,
     _lock: File,
 }
 
-impl Estate {
-    pub fn found(state: &Path, socket: &Path, keep: bool) -> Result<Self> {
+impl Workspace {
+    pub fn create(state: &Path, socket: &Path, keep: bool) -> Result<Self> {
         let _founding = lock_state(state)?;
         let id = format!("run-{:016x}", rand::random::<u64>());
         let directory = state.join(&id);
@@ -142,27 +142,28 @@ mod tests {
     #[tokio::test]
     async fn nothing_is_removed_when_the_pods_cannot_be_listed() {
         let state = tempfile::tempdir().unwrap();
-        let estate = Estate::found(state.path(), Path::new("/a"), false).unwrap();
-        let (pods, runtime) = (estate.directory.join("pods"), Runtime::absent());
+        let workspace = Workspace::create(state.path(), Path::new("/a"), false).unwrap();
+        let (pods, runtime) = (workspace.directory.join("pods"), Runtime::absent());
         fs::remove_dir(&pods).and_then(|()| symlink("pods", &pods)).unwrap();
-        let error = format!("{:#}", estate.remove(&runtime).await.unwrap_err());
-        assert!(error.contains("cannot list") && estate.directory.join("logs").exists(), "{error}");
+        let error = format!("{:#}", workspace.remove(&runtime).await.unwrap_err());
+        assert!(error.contains("cannot list") && workspace.directory.join("logs").exists(), "{error}");
 
         fs::remove_file(pods).unwrap();
-        estate.remove(&runtime).await.unwrap();
-        assert!(!estate.directory.exists());
+        workspace.remove(&runtime).await.unwrap();
+        assert!(!workspace.directory.exists());
     }
 
     #[test]
     fn only_a_dead_run_on_the_same_runtime_is_abandoned_and_a_kept_one_only_on_request() {
         let state = tempfile::tempdir().unwrap();
-        let found = |socket: &str, keep| Estate::found(state.path(), Path::new(socket), keep).unwrap();
-        let abandoned = |kept_too| Estate::abandoned(state.path(), Path::new("/a"), kept_too).unwrap();
-        let ids = |estates: &[Estate]| estates.iter().map(|estate| estate.id.clone()).collect::<Vec<_>>();
+        let create = |socket: &str, keep| Workspace::create(state.path(), Path::new(socket), keep).unwrap();
+        let abandoned = |kept_too| Workspace::abandoned(state.path(), Path::new("/a"), kept_too).unwrap();
+        let ids =
+            |workspaces: &[Workspace]| workspaces.iter().map(|workspace| workspace.id.clone()).collect::<Vec<_>>();
         // Unlocked by hand, since another test's child may hold the file for a moment.
-        let die = |estate: Estate| estate._lock.unlock().map(|()| estate.id).unwrap();
-        let _alive = found("/a", false);
-        let [dead, kept, _] = [found("/a", false), found("/a", true), found("/b", false)].map(die);
+        let die = |workspace: Workspace| workspace._lock.unlock().map(|()| workspace.id).unwrap();
+        let _alive = create("/a", false);
+        let [dead, kept, _] = [create("/a", false), create("/a", true), create("/b", false)].map(die);
         fs::create_dir(state.path().join("run-by-a-stranger")).unwrap();
 
         let taken = abandoned(false);

@@ -4,34 +4,35 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::clock;
 use crate::lifecycle::fact::{Fact, Source, What};
 use crate::lifecycle::time::{Micros, Time};
+use crate::system::clock;
 
-/// The pulse is taken at least this often.
+/// The clocks are read at least this often.
 pub const PERIOD: Duration = Duration::from_secs(1);
 const STALL: Duration = Duration::from_secs(2);
 /// Slewing moves both clocks alike, so any difference is a step. Smaller ones are not worth telling.
 const LEAST_STEP: Micros = Micros::millis(50);
 
 #[derive(Clone, Copy)]
-pub struct Pulse {
+/// The wall clock and the monotonic clock at one moment.
+pub struct ClockReading {
     pub now: Time,
     steady: Instant,
 }
 
-impl Pulse {
+impl ClockReading {
     pub fn read() -> Self {
         loop {
-            let pulse = Self { steady: Instant::now(), now: clock::now() };
+            let reading = Self { steady: Instant::now(), now: clock::now() };
             // A pause between the two readings would look like a step.
-            if pulse.steady.elapsed() < Duration::from_millis(5) {
-                return pulse;
+            if reading.steady.elapsed() < Duration::from_millis(5) {
+                return reading;
             }
         }
     }
 
-    /// What has befallen the agent since the pulse before.
+    /// The steps of the clock and the stalls of the agent since the reading before.
     pub fn since(self, before: Self) -> impl Iterator<Item = Fact> {
         let passed = self.steady - before.steady;
         let expected = before.now + passed.into();
@@ -58,10 +59,12 @@ mod tests {
 
     #[test]
     fn tells_a_step_from_a_stall() {
-        let before = Pulse { now: Time(0), steady: Instant::now() };
+        let before = ClockReading { now: Time(0), steady: Instant::now() };
         let after = |wall, steady| {
-            let after =
-                Pulse { now: Time(0) + Micros::millis(wall), steady: before.steady + Duration::from_millis(steady) };
+            let after = ClockReading {
+                now: Time(0) + Micros::millis(wall),
+                steady: before.steady + Duration::from_millis(steady),
+            };
             after.since(before).map(|fact| (fact.at.0 / 1000, fact.what)).collect::<Vec<_>>()
         };
         let (stepped, stalled) = (|by| What::ClockStepped { by: Micros::millis(by) }, |since| What::Stalled { since });

@@ -13,14 +13,14 @@ use hyper::body::{Frame, SizeHint};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// Marks a reply as a stream, which has a right to be quiet. The store limits their number.
 #[derive(Clone, Copy)]
 pub struct Lasting;
 
 #[derive(Default)]
-pub struct Crowd {
+pub struct Connections {
     connections: Vec<Arc<Connection>>,
 }
 
@@ -45,12 +45,12 @@ struct Request {
 }
 
 /// A request in progress, until it is dropped with its reply's body.
-pub struct Ticket {
+pub struct RequestGuard {
     connection: Arc<Connection>,
     number: u64,
 }
 
-impl Crowd {
+impl Connections {
     pub fn join(&mut self) -> Arc<Connection> {
         let activity = Activity { progress: Instant::now(), asked: 0, requests: HashMap::new() };
         let connection = Arc::new(Connection { activity: activity.into(), dismissal: Notify::new() });
@@ -79,12 +79,12 @@ impl Crowd {
 }
 
 impl Connection {
-    pub fn begin_request(self: &Arc<Self>) -> Ticket {
+    pub fn begin_request(self: &Arc<Self>) -> RequestGuard {
         let mut activity = lock(&self.activity);
         let number = activity.asked;
         (activity.asked, activity.progress) = (number + 1, Instant::now());
         activity.requests.insert(number, Request::default());
-        Ticket { connection: self.clone(), number }
+        RequestGuard { connection: self.clone(), number }
     }
 
     pub fn requests(&self) -> usize {
@@ -115,14 +115,14 @@ impl Connection {
     }
 }
 
-impl Ticket {
+impl RequestGuard {
     /// Follows the reply until it is sent.
     pub fn follow(self, reply: Response) -> Response {
         let lasting = reply.extensions().get::<Lasting>().is_some();
         lock(&self.connection.activity)
             .requests
             .insert(self.number, Request { lasting, unread_since: Some(Instant::now()) });
-        reply.map(|body| Body::new(Followed { body, ticket: self }))
+        reply.map(|body| Body::new(Followed { body, guard: self }))
     }
 
     fn note_poll(&self, yielded: bool) {
@@ -133,7 +133,7 @@ impl Ticket {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
         lock(&self.connection.activity).requests.remove(&self.number);
     }
@@ -142,7 +142,7 @@ impl Drop for Ticket {
 /// hyper asks for a frame only when the client has made room for it, under either protocol's flow control.
 struct Followed {
     body: Body,
-    ticket: Ticket,
+    guard: RequestGuard,
 }
 
 impl hyper::body::Body for Followed {
@@ -151,7 +151,7 @@ impl hyper::body::Body for Followed {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = Pin::new(&mut self.body).poll_frame(context);
-        self.ticket.note_poll(frame.is_ready());
+        self.guard.note_poll(frame.is_ready());
         frame
     }
 

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Scribe<T> {
+pub struct WriterThread<T> {
     queue: SyncSender<T>,
     /// Disconnects when the thread ends. Unlike a join, it can be waited for with a timeout.
     finished: Receiver<()>,
 }
 
-impl<T: Send + 'static> Scribe<T> {
+impl<T: Send + 'static> WriterThread<T> {
     /// All `limit` slots of the queue are allocated at once.
     pub fn start(name: &str, limit: usize, write: impl FnMut(T) + Send + 'static) -> io::Result<Self> {
         let (queue, items) = mpsc::sync_channel(limit);

@@ -10,8 +10,8 @@ use crate::lifecycle::fact::What;
 use crate::lifecycle::time::Time;
 use crate::recording::Entry;
 use crate::serve::{self, Addresses, Health, Store};
-use crate::state::{Legacy, State};
-use crate::{clock, pulse};
+use crate::state::{Restored, State};
+use crate::system::{clock, clock_check};
 
 /// Well within a pod's usual grace period.
 const FLUSH_TIME: Duration = Duration::from_secs(10);
@@ -43,12 +43,12 @@ impl Agent {
     }
 
     /// Goes on from where an earlier agent stood, and keeps the state from here on.
-    pub fn resume(&mut self, mut state: State, legacy: &Legacy) {
-        for (spans, encoded) in &legacy.parcels {
-            self.exporter.resend(*spans, encoded.clone()).into_iter().for_each(|parcel| state.queued(parcel));
+    pub fn resume(&mut self, mut state: State, restored: &Restored) {
+        for (spans, encoded) in &restored.traces {
+            self.exporter.resend(*spans, encoded.clone()).into_iter().for_each(|trace| state.queued(trace));
         }
         let mut unreported = Vec::new();
-        for entry in &legacy.entries {
+        for entry in &restored.entries {
             self.engine.handle(entry.seen, &entry.fact);
             while let Some(output) = self.engine.poll_output() {
                 match &output {
@@ -80,10 +80,10 @@ impl Agent {
         }
     }
 
-    /// Sleeps until the engine has something to do, or the pulse is due.
+    /// Sleeps until the engine has something to do, or the clocks are due to be checked.
     pub fn next_deadline(&self) -> tokio::time::Sleep {
         let remaining = self.engine.next_deadline().unwrap_or(Time::MAX).since(clock::now());
-        tokio::time::sleep(pulse::PERIOD.min(remaining.into()))
+        tokio::time::sleep(clock_check::PERIOD.min(remaining.into()))
     }
 
     /// Sends out what the engine has produced, and returns it.
@@ -96,11 +96,11 @@ impl Agent {
 
     fn send_out(&mut self, outputs: &[Output]) {
         for output in outputs {
-            let parcel = self.exporter.export(output);
+            let queued = self.exporter.export(output);
             self.store.put(output.startup().clone());
             if let Some(state) = &mut self.state {
                 // Spans first: a kill between the two then sends them again, rather than never.
-                parcel.into_iter().for_each(|parcel| state.queued(parcel));
+                queued.into_iter().for_each(|trace| state.queued(trace));
                 state.reported(output, clock::now());
             }
         }
