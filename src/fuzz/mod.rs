@@ -1,14 +1,18 @@
 //! What `tests/fuzz/run` drives. A target panics at a fault, and says whether its input was accepted.
-//! One that needs a module's private parts is in that module's `fuzz.rs`.
+//! A module's private parts are reached through its own `fuzz.rs`, which imports nothing from here.
 
 mod edits;
+mod interfaces;
+#[cfg(all(feature = "run", target_os = "linux"))]
+mod manifests;
+#[cfg(target_os = "linux")]
+mod node;
 mod startups;
 mod text;
 
+use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
-
-pub(crate) use startups::{SAMPLE, check_drawing, replay};
 
 pub struct Target {
     pub name: &'static str,
@@ -18,7 +22,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub(crate) const fn new(name: &'static str, run: fn(&[u8]) -> bool, seeds: fn() -> Vec<Vec<u8>>) -> Self {
+    const fn new(name: &'static str, run: fn(&[u8]) -> bool, seeds: fn() -> Vec<Vec<u8>>) -> Self {
         Self { name, run, seeds }
     }
 }
@@ -27,14 +31,11 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
     let groups: &[&[Target]] = &[
         startups::TARGETS,
         text::TARGETS,
-        crate::client::fuzz::TARGETS,
+        interfaces::TARGETS,
         #[cfg(all(feature = "run", target_os = "linux"))]
-        crate::drive::manifest::fuzz::TARGETS,
-        crate::export::fuzz::TARGETS,
+        manifests::TARGETS,
         #[cfg(target_os = "linux")]
-        crate::observe::fuzz::TARGETS,
-        crate::serve::fuzz::TARGETS,
-        crate::state::fuzz::TARGETS,
+        node::TARGETS,
     ];
     groups.iter().copied().flatten()
 }
@@ -50,32 +51,36 @@ pub fn write_seeds(root: &Path) {
     }
 }
 
-pub(crate) fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
+fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
     texts.iter().map(|text| text.as_bytes().to_vec()).collect()
 }
 
 /// The files in a folder of the repository, by name.
-pub(crate) fn files(folder: &str) -> Vec<Vec<u8>> {
+fn files(folder: &str) -> Vec<Vec<u8>> {
     let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect();
     paths.sort();
     paths.iter().map(|path| fs::read(path).unwrap()).collect()
 }
 
+fn text(input: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(input)
+}
+
 /// The first `N` lines, with empty ones for those that are missing. The last holds all the rest.
-pub(crate) fn lines<const N: usize>(input: &[u8]) -> [String; N] {
-    let text = String::from_utf8_lossy(input);
+fn lines<const N: usize>(input: &[u8]) -> [String; N] {
+    let text = text(input);
     let mut lines = text.splitn(N, '\n');
     std::array::from_fn(|_| lines.next().unwrap_or_default().to_owned())
 }
 
-pub(crate) fn flags<T: clap::Args>(arguments: &[&str]) -> Option<T> {
+fn flags<T: clap::Args>(arguments: &[&str]) -> Option<T> {
     let command = T::augment_args(clap::Command::new("fuzz").no_binary_name(true));
     T::from_arg_matches(&command.try_get_matches_from(arguments).ok()?).ok()
 }
 
 /// Its runtime has no I/O driver, so no target can open a socket.
-pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
 }
 

@@ -13,11 +13,12 @@ use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Micros;
 use crate::recording::{Entry, Reader, Replay};
 use crate::report::{Style, percentiles, waterfall};
-use crate::{api, export};
+use crate::{api, export, state};
 
 pub const TARGETS: &[Target] = &[
     Target::new("engine", engine, || (0..edits::RECORDINGS.len() as u8).map(|number| vec![number, 0]).collect()),
     Target::new("recording", recording, || files("tests/recordings")),
+    Target::new("state", state, || files("tests/state")),
     Target::new("document", document, || vec![DOCUMENT.clone()]),
     Target::new("budget", budget, || texts(&["pull/app=1.5s\n10%\n1m30s", "wait.probe=0s\n0.5\n250ms"])),
 ];
@@ -27,6 +28,7 @@ pub static SAMPLE: LazyLock<api::Startup> = LazyLock::new(|| {
     let shortest = edits::RECORDINGS.iter().min_by_key(|entries| entries.len()).unwrap();
     Replay::new(shortest.iter().cloned().map(Ok), settings(0)).next().unwrap().unwrap().startup().as_ref().into()
 });
+pub static EXPORT_OPTIONS: LazyLock<export::Options> = LazyLock::new(|| flags(&[]).unwrap());
 static DOCUMENT: LazyLock<Vec<u8>> =
     LazyLock::new(|| serde_json::to_vec(&api::ListStartupsResponse { startups: vec![SAMPLE.clone()] }).unwrap());
 
@@ -49,6 +51,10 @@ fn recording(input: &[u8]) -> bool {
     Reader::new(input, "input").is_ok_and(|reader| replay(reader, 0))
 }
 
+fn state(input: &[u8]) -> bool {
+    state::fuzz::entries(input).is_some_and(|entries| replay(entries.into_iter().map(Ok), 0))
+}
+
 pub fn replay(entries: impl Iterator<Item = anyhow::Result<Entry>>, choice: u8) -> bool {
     let settings = settings(choice);
     let mut startups = Vec::new();
@@ -57,7 +63,7 @@ pub fn replay(entries: impl Iterator<Item = anyhow::Result<Entry>>, choice: u8) 
             continue;
         }
         check_promises(output.startup());
-        export::fuzz::export(&output);
+        export::fuzz::export(&output, &EXPORT_OPTIONS);
         let startup = api::Startup::from(output.startup().as_ref());
         serde_json::to_vec(&startup).unwrap();
         check_drawing(&startup);

@@ -2,7 +2,8 @@
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{Target, lines, replay, texts};
+use super::startups::replay;
+use super::{Target, lines, texts};
 use crate::convert;
 use crate::lifecycle::fact::{Fact, MESSAGE_LIMIT, Source, What};
 use crate::lifecycle::image;

@@ -4,27 +4,21 @@ use prost::Message;
 use prost_types::{Any, Timestamp};
 
 use super::containerd::event;
-use super::files::fuzz::{DOCUMENTS, MOUNTS};
+pub use super::files::fuzz::{document, mounts};
 use super::ports::process;
-use crate::fuzz::{Target, lines, texts};
 use crate::wire::containerd::events::{Envelope, TaskExit};
 
-pub const TARGETS: &[Target] = &[
-    DOCUMENTS,
-    MOUNTS,
-    Target::new("tcp", tcp, || {
-        texts(&["0: 00000000:1F90 00000000:0000 0A", "1: 0000000000000000FFFF00000100007F:0050 0:0 0A"])
-    }),
-    Target::new("containerd", containerd, || event::TOPICS.map(envelope).into()),
-];
-
-fn tcp(input: &[u8]) -> bool {
-    let [row] = lines(input);
-    process::listener(&row).is_some()
+pub fn tcp(row: &str) -> bool {
+    process::listener(row).is_some()
 }
 
-fn containerd(input: &[u8]) -> bool {
+pub fn containerd(input: &[u8]) -> bool {
     Envelope::decode(input).is_ok_and(|envelope| event::decode(&envelope).is_some())
+}
+
+/// One for each topic.
+pub fn envelopes() -> Vec<Vec<u8>> {
+    event::TOPICS.map(envelope).into()
 }
 
 fn envelope(topic: &str) -> Vec<u8> {

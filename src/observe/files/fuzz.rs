@@ -10,33 +10,19 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use super::mounts::Awaited;
 use super::place::volume;
 use super::{Finding, documents};
-use crate::fuzz::{Target, lines, texts};
 use crate::lifecycle::fact::{VolumeStage, What};
 use crate::lifecycle::time::Time;
 use crate::observe::volume_path::persistent_volume;
 
-pub const DOCUMENTS: Target = Target::new("files", document, || {
-    texts(&[
-        r#"{"driverName": "d", "volumeHandle": "h"}"#,
-        r#"{"Data": "{\"ClaimInfoStateList\": [{\"ClaimName\": \"c\", \"PodUIDs\": {\"u\": {}}, \"DriverState\": {\"d\": {}}}]}"}"#,
-        r#"{"containerId": "s", "ifName": "eth0", "networkName": "n", "cniArgs": [["K8S_POD_UID", "u"]], "netns": "",
-            "result": {"interfaces": [{"sandbox": "/run/netns/cni-1"}]}}"#,
-    ])
-});
-
-pub const MOUNTS: Target = Target::new("mounts", mounts, || {
-    texts(&["2 1 8:2 / /k/pods/u/volumes/kubernetes.io~csi/data/mount rw - ext4 /dev/b rw\n"])
-});
-
-fn document(input: &[u8]) -> bool {
+pub fn document(input: &[u8]) -> bool {
     let mut file = File::from(memfd_create("document", MemfdFlags::CLOEXEC).unwrap());
     file.write_all(input).unwrap();
     let path = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
     documents::csi_volume(&path).is_ok() | documents::claims(&path).is_ok() | documents::network(&path).is_ok()
 }
 
-fn mounts(input: &[u8]) -> bool {
-    let [path] = lines(input);
+pub fn mounts(input: &[u8]) -> bool {
+    let path = String::from_utf8_lossy(input);
     assert!(persistent_volume(&path, "u").is_none_or(|name| !name.contains('/')));
     let begun = volume("data", VolumeStage::Begun { plugin: "csi".into() });
     let mut findings =

@@ -1,0 +1,24 @@
+//! What the kernel, the kubelet and the runtime write.
+
+use super::{Target, text, texts};
+use crate::observe::fuzz::{containerd, document, envelopes, mounts, tcp};
+
+pub const TARGETS: &[Target] = &[
+    Target::new("files", document, || {
+        texts(&[
+            r#"{"driverName": "d", "volumeHandle": "h"}"#,
+            r#"{"Data": "{\"ClaimInfoStateList\": [{\"ClaimName\": \"c\", \"PodUIDs\": {\"u\": {}}, \"DriverState\": {\"d\": {}}}]}"}"#,
+            r#"{"containerId": "s", "ifName": "eth0", "networkName": "n", "cniArgs": [["K8S_POD_UID", "u"]], "netns": "",
+            "result": {"interfaces": [{"sandbox": "/run/netns/cni-1"}]}}"#,
+        ])
+    }),
+    Target::new("mounts", mounts, || {
+        texts(&["2 1 8:2 / /k/pods/u/volumes/kubernetes.io~csi/data/mount rw - ext4 /dev/b rw\n"])
+    }),
+    Target::new(
+        "tcp",
+        |input| tcp(&text(input)),
+        || texts(&["0: 00000000:1F90 00000000:0000 0A", "1: 0000000000000000FFFF00000100007F:0050 0:0 0A"]),
+    ),
+    Target::new("containerd", containerd, envelopes),
+];
