@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use opentelemetry_otlp::{
-    OTEL_EXPORTER_OTLP_COMPRESSION, OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_HEADERS,
+    Compression, OTEL_EXPORTER_OTLP_COMPRESSION, OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_HEADERS,
     OTEL_EXPORTER_OTLP_INSECURE, OTEL_EXPORTER_OTLP_PROTOCOL, OTEL_EXPORTER_OTLP_PROTOCOL_GRPC,
     OTEL_EXPORTER_OTLP_PROTOCOL_HTTP_PROTOBUF, OTEL_EXPORTER_OTLP_TIMEOUT, OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT,
 };
@@ -35,7 +35,7 @@ pub struct Destination {
     pub headers: HeaderMap,
     /// For one attempt.
     pub timeout: Duration,
-    pub gzip: bool,
+    pub compression: Option<Compression>,
     pub tls: Arc<rustls::ClientConfig>,
 }
 
@@ -105,7 +105,8 @@ impl Destination {
         let protocol =
             environment.choice(&variable(OTEL_EXPORTER_OTLP_PROTOCOL), &protocols)?.unwrap_or(Protocol::Http);
         let endpoint = endpoint(environment, signal, protocol)?;
-        let gzip = environment.choice(&variable(OTEL_EXPORTER_OTLP_COMPRESSION), &[("gzip", true), ("none", false)])?;
+        let compression =
+            environment.parse(&variable(OTEL_EXPORTER_OTLP_COMPRESSION), "one of gzip, none", compression)?;
         let timeout = environment.millis(&variable(OTEL_EXPORTER_OTLP_TIMEOUT), 0)?;
         let timeout = timeout.unwrap_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT);
 
@@ -121,7 +122,7 @@ impl Destination {
             headers: headers(environment, &variable(OTEL_EXPORTER_OTLP_HEADERS))?,
             // To the specification, zero means no limit.
             timeout: if timeout.is_zero() { Duration::MAX } else { timeout },
-            gzip: gzip.unwrap_or(false),
+            compression: compression.flatten(),
             tls: Arc::new(tls),
         }))
     }
@@ -131,6 +132,14 @@ impl Destination {
 impl fmt::Display for Destination {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.endpoint.to_string().split('?').next().unwrap_or_default())
+    }
+}
+
+/// zstd is refused, because its encoder is not built in.
+fn compression(name: &str) -> Option<Option<Compression>> {
+    match &*name.to_lowercase() {
+        "none" => Some(None),
+        name => name.parse().ok().filter(|known| *known == Compression::Gzip).map(Some),
     }
 }
 

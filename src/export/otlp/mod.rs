@@ -1,7 +1,8 @@
 //! OTLP for both signals: where to send, one attempt, retries, and the queue of spans.
 //!
-//! opentelemetry-otlp's exporter is not used, because it has one resource for all spans, gives up
-//! on a batch after a few seconds, and does not say what was rejected.
+//! opentelemetry-otlp gives the settings' names, defaults and compression type. Its exporter is not used: it has one
+//! resource for all spans, cannot send the encoded spans that the state keeps, and does not say what was rejected.
+//! Its retry loop and its classification of errors are private to that exporter.
 
 mod destination;
 mod link;

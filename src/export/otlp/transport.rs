@@ -5,7 +5,6 @@ use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
-use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::uri::PathAndQuery;
@@ -14,6 +13,7 @@ use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use opentelemetry_otlp::Compression;
 use prost::Message;
 use tonic::body::Body;
 use tonic::codec::CompressionEncoding;
@@ -108,7 +108,7 @@ impl Transport {
         let mut grpc = tonic::client::Grpc::with_origin(self.client.clone(), self.destination.endpoint.clone())
             .max_decoding_message_size(REPLY_LIMIT)
             .accept_compressed(CompressionEncoding::Gzip);
-        if self.destination.gzip {
+        if self.destination.compression == Some(Compression::Gzip) {
             grpc = grpc.send_compressed(CompressionEncoding::Gzip);
         }
         let mut request = tonic::Request::new(request.clone());
@@ -121,7 +121,7 @@ impl Transport {
         let mut headers = self.destination.headers.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));
         let mut body = request.encode_to_vec();
-        if self.destination.gzip {
+        if self.destination.compression == Some(Compression::Gzip) {
             headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
             body = gzip(&body).expect("writing to memory cannot fail");
         }
@@ -215,7 +215,7 @@ fn client(destination: &Destination) -> Client {
 }
 
 fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes)?;
     encoder.finish()
 }
