@@ -11,6 +11,7 @@ use super::{in_namespace, is_runtime_id, time};
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
+use crate::observe::backoff::Backoff;
 use crate::observe::runtime::Runtime;
 use crate::observe::supervisor::{Failure, Outlet};
 use crate::system::clock;
@@ -18,10 +19,8 @@ use crate::wire::containerd::leases::leases_client::LeasesClient;
 use crate::wire::containerd::leases::{Lease, ListRequest};
 
 const EXPIRY_LABEL: &str = "containerd.io/gc.expire";
-const BRISK: Duration = Duration::from_millis(100);
-const SLOW: Duration = Duration::from_secs(1);
-/// Polling slows when neither the wanted images nor the leases have changed for this long.
-const STALE: Micros = Micros::seconds(120);
+/// A change is one in the wanted images or in the leases.
+const POLL: Backoff = Backoff { fastest: Duration::from_millis(100), slowest: Duration::from_secs(1), divisor: 50 };
 /// A lease that is this old when first listed is taken for a leaked one.
 const TOO_OLD: Micros = Micros::seconds(600);
 /// A lease this old is no reason to go on polling.
@@ -90,7 +89,7 @@ impl Tracker {
 
     fn period(&self, now: Time) -> Option<Duration> {
         let needed = !self.wanted.is_empty() || self.held.values().any(|made| now.since(*made) < LEAKED);
-        needed.then(|| if now.since(self.last_change) < STALE { BRISK } else { SLOW })
+        needed.then(|| POLL.pause(now.since(self.last_change).into()))
     }
 
     fn news(&mut self, leases: Vec<Lease>, asked: Time, answered: Time) -> Vec<(Time, What)> {
@@ -143,8 +142,9 @@ mod tests {
         let mut tracker = Tracker::default();
         assert_eq!(tracker.period(at(0)), None);
         tracker.news(vec![lease("leaked", 0)], at(0), at(0));
-        assert_eq!([1, 200, 4000].map(|now| tracker.period(at(now))), [Some(BRISK), Some(SLOW), None]);
+        assert_eq!([1, 200, 4000].map(|now| tracker.period(at(now))), [Some(POLL.fastest), Some(POLL.slowest), None]);
+        assert_eq!(tracker.period(at(20)), Some(Duration::from_millis(400)));
         tracker.want(&["app:1".into()].into(), at(5000));
-        assert_eq!([5001, 9000].map(|now| tracker.period(at(now))), [Some(BRISK), Some(SLOW)]);
+        assert_eq!([5001, 9000].map(|now| tracker.period(at(now))), [Some(POLL.fastest), Some(POLL.slowest)]);
     }
 }

@@ -1,31 +1,30 @@
 //! When a probed port opens, from the socket tables of the pod's network namespace. It never connects.
 
+mod listeners;
 pub(super) mod process;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::OptionFuture;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use self::listeners::{Listeners, Look};
+use super::backoff::Backoff;
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::What;
 use crate::lifecycle::wants::Wants;
 use crate::system::clock;
 
-const FASTEST: Duration = Duration::from_millis(50);
-const SLOWEST: Duration = Duration::from_secs(1);
-/// Between those, the pause is the time waited so far divided by this.
-const PRECISION: u32 = 50;
-/// More pods than this take turns, since each look makes the kernel walk a large table.
-const SIDE_BY_SIDE: usize = 4;
-/// A port that is open at the first look may have been so for any length of time.
-const UNKNOWN: Duration = Duration::from_secs(3600);
+const POLL: Backoff = Backoff { fastest: Duration::from_millis(50), slowest: Duration::from_secs(1), divisor: 50 };
+/// When more pods than this need their socket tables read at once, they take turns.
+const SIDE_BY_SIDE: u32 = 4;
 /// A sandbox that has died is no longer wanted after this long.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -42,9 +41,11 @@ struct Sandbox {
     verified: bool,
     /// Each port, and whether it was open at the last look.
     ports: BTreeMap<u16, bool>,
-    /// When its newest port came to be awaited.
+    listeners: Listeners,
+    /// When its newest port came to be awaited, or its listeners last changed.
     since: Instant,
-    last_look: Option<Instant>,
+    /// From then on it joins another pod's look, so that waiting pods share their wake-ups.
+    joins: Instant,
     due: Instant,
 }
 
@@ -57,12 +58,23 @@ impl Ports {
         let mut before = std::mem::take(&mut self.sandboxes);
         for (pod, wanted) in &self.wants.borrow_and_update().ports {
             let key = (pod.clone(), wanted.pid);
-            let new = Sandbox { verified: false, ports: BTreeMap::new(), since: now, last_look: None, due: now };
+            let new = Sandbox {
+                verified: false,
+                ports: BTreeMap::new(),
+                listeners: Listeners::default(),
+                since: now,
+                joins: now,
+                due: now,
+            };
             let mut sandbox = before.remove(&key).unwrap_or(new);
             sandbox.ports.retain(|port, _| wanted.ports.contains(port));
             for port in &wanted.ports {
                 sandbox.ports.entry(*port).or_insert_with(|| {
-                    (sandbox.since, sandbox.due) = (now, now);
+                    (sandbox.since, sandbox.joins, sandbox.due) = (now, now, now);
+                    // It may have been open since before the last look, which then says nothing of its opening.
+                    if sandbox.listeners.is_open(*port) {
+                        sandbox.listeners = Listeners::default();
+                    }
                     false
                 });
             }
@@ -71,44 +83,70 @@ impl Ports {
     }
 
     async fn look(&mut self, now: Instant, outlet: &Outlet) -> Result<(), Failure> {
-        let fastest = FASTEST * self.sandboxes.len().div_ceil(SIDE_BY_SIDE).try_into().unwrap_or(1);
-        for ((pod, pid), sandbox) in self.sandboxes.iter_mut().filter(|(_, sandbox)| sandbox.due <= now) {
+        if self.sandboxes.values().all(|sandbox| sandbox.due > now) {
+            return Ok(());
+        }
+        // All counters come first, so that one pod's slow table does not delay the look at another.
+        let mut looks = Vec::new();
+        for ((pod, pid), sandbox) in self.sandboxes.iter_mut().filter(|(_, sandbox)| sandbox.joins <= now) {
             let process = self.proc_root.join(pid.to_string());
-            let waited = now - sandbox.since;
-            sandbox.due = now + (waited / PRECISION).min(SLOWEST).max(fastest);
-            sandbox.verified = sandbox.verified || process::belongs_to(&process, pod);
-            if !sandbox.verified {
-                if self.sees_host.is_none() && waited >= GRACE {
-                    self.sees_host = Some(false);
-                    let advice =
-                        "cannot see the pods' processes: set `hostPID: true`, or --proc-root to the host's /proc";
-                    let cause = format!("{} is not a process of pod {pod}", process.display());
-                    return Err(Failure::Broken { advice: advice.into(), cause });
-                }
-                continue;
+            sandbox.schedule(now, POLL.fastest);
+            sandbox.verified = sandbox.verified || belongs_to(&process, pod).await;
+            if sandbox.verified {
+                self.sees_host = Some(true);
+                looks.push((Look::take(&process), process, pod, sandbox));
+            } else if self.sees_host.is_none() && now - sandbox.since >= GRACE {
+                self.sees_host = Some(false);
+                let advice = "cannot see the pods' processes: set `hostPID: true`, or --proc-root to the host's /proc";
+                let cause = format!("{} is not a process of pod {pod}", process.display());
+                return Err(Failure::Broken { advice: advice.into(), cause });
             }
-            self.sees_host = Some(true);
+        }
+        let mut costly = Vec::new();
+        for (look, process, pod, sandbox) in looks {
             outlet.up().await;
-            let listening = match process::listening(&process) {
-                Ok(listening) => listening,
+            match sandbox.report(look, &process, pod, outlet).await {
+                Ok(read_table) => costly.extend(read_table.then_some(sandbox)),
                 Err(error) => {
                     let root = self.proc_root.display();
                     outlet.report(&Failure::new(format!("cannot read {root}/PID/net/tcp: allow it"), error));
-                    continue;
-                }
-            };
-            let slack = sandbox.last_look.replace(now).map_or(UNKNOWN, |last| now - last).into();
-            for (&port, was_open) in &mut sandbox.ports {
-                let open = listening.contains(&port);
-                match (std::mem::replace(was_open, open), open) {
-                    (false, true) => outlet.send(clock::now(), pod, What::PortOpened { port, slack }).await,
-                    (true, false) => sandbox.since = now,
-                    _ => {}
                 }
             }
         }
+        let turn = POLL.fastest * (costly.len() as u32).div_ceil(SIDE_BY_SIDE);
+        costly.into_iter().for_each(|sandbox| sandbox.schedule(now, turn));
         Ok(())
     }
+}
+
+impl Sandbox {
+    fn schedule(&mut self, now: Instant, at_least: Duration) {
+        let pause = POLL.pause(now - self.since);
+        (self.joins, self.due) = (now + (pause / 2).max(at_least - POLL.fastest), now + pause.max(at_least));
+    }
+
+    /// Sends a fact for each port that has opened, and says whether it had to read a table.
+    async fn report(&mut self, look: Look, process: &Path, pod: &str, outlet: &Outlet) -> io::Result<bool> {
+        let update = self.listeners.update(process, look, self.since.elapsed()).await?;
+        if update.changed {
+            self.since = update.by;
+            self.schedule(update.by, POLL.fastest);
+        }
+        for (&port, was_open) in &mut self.ports {
+            let open = self.listeners.is_open(port);
+            if !std::mem::replace(was_open, open) && open {
+                let at = clock::now() - update.by.elapsed().into();
+                outlet.send(at, pod, What::PortOpened { port, slack: update.slack.into() }).await;
+            }
+        }
+        Ok(update.read_table)
+    }
+}
+
+/// Off the async thread, because the read waits for a lock that every new container takes.
+async fn belongs_to(process: &Path, pod: &str) -> bool {
+    let (process, pod) = (process.to_owned(), pod.to_owned());
+    tokio::task::spawn_blocking(move || process::belongs_to(&process, &pod)).await.unwrap_or(false)
 }
 
 impl Observer for Ports {

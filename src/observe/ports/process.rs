@@ -1,8 +1,7 @@
-//! What `/proc/PID` tells of a process's pod, and of the listeners in its network namespace.
+//! What `/proc/PID` tells of a process's pod, and of the TCP sockets in its network namespace.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -10,29 +9,91 @@ const LISTEN: &str = "0A";
 /// The kernel formats as many rows as a read has room for.
 const READ_SIZE: usize = 512;
 
+pub struct Family {
+    pub table: &'static str,
+    counters: &'static str,
+    /// What precedes the number of its TCP sockets in `counters`.
+    label: &'static str,
+}
+
+pub const FAMILIES: [Family; 2] = [
+    Family { table: "net/tcp", counters: "net/sockstat", label: "TCP: inuse " },
+    Family { table: "net/tcp6", counters: "net/sockstat6", label: "TCP6: inuse " },
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Of each family: listeners and connections, less those in `TIME_WAIT`.
+    pub sockets: [usize; 2],
+    /// `CurrEstab`, of both families.
+    connected: usize,
+    /// `AttemptFails`. It shows that a connection attempt ended, when a listener has taken its place in `sockets`.
+    failed_attempts: usize,
+}
+
+impl Counts {
+    pub fn total(self) -> usize {
+        self.sockets[0].saturating_add(self.sockets[1])
+    }
+
+    /// The listeners, and the connections that are half open or half closed. Established ones do not change it.
+    pub fn unconnected(self) -> usize {
+        self.total().saturating_sub(self.connected)
+    }
+}
+
 /// The systemd cgroup driver spells a UID with underscores.
 pub fn belongs_to(process: &Path, pod: &str) -> bool {
     fs::read_to_string(process.join("cgroup")).is_ok_and(|groups| groups.replace('_', "-").contains(pod))
 }
 
-/// The TCP ports that a probe could connect to.
-pub fn listening(process: &Path) -> io::Result<BTreeSet<u16>> {
-    let mut ports = BTreeSet::new();
-    for table in ["net/tcp", "net/tcp6"] {
-        let file = match File::open(process.join(table)) {
-            // IPv6 is off, or the process has just ended.
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            file => file?,
-        };
-        for row in BufReader::with_capacity(READ_SIZE, file).lines().skip(1) {
-            // Listeners come first. After them, a host's table may hold a great many connections.
-            let Some((address, port)) = listener(&row?) else { break };
-            if !address.to_canonical().is_loopback() {
-                ports.insert(port);
-            }
-        }
+/// The files are opened anew each time, because an open one would keep the pod's network namespace alive.
+pub fn counts(process: &Path) -> Option<Counts> {
+    let read = |name| {
+        // With room to spare, a file takes one read and needs no `stat`.
+        let mut text = String::with_capacity(4096);
+        File::open(process.join(name)).and_then(|file| file.take(u64::MAX).read_to_string(&mut text)).ok().map(|_| text)
+    };
+    let [v4, v6] = &FAMILIES;
+    let sockstat = read(v4.counters)?;
+    // This one covers every family.
+    if number_after(&sockstat, "sockets: used ") == Some(0) {
+        return Some(Counts::default());
     }
-    Ok(ports)
+    // The second file is missing if IPv6 is off.
+    let sockets =
+        [number_after(&sockstat, v4.label)?, read(v6.counters).map_or(Some(0), |it| number_after(&it, v6.label))?];
+    if sockets == [0, 0] {
+        return Some(Counts::default());
+    }
+    let snmp = read("net/snmp")?;
+    Some(Counts {
+        sockets,
+        connected: tcp_counter(&snmp, "CurrEstab")?,
+        failed_attempts: tcp_counter(&snmp, "AttemptFails")?,
+    })
+}
+
+fn number_after(text: &str, label: &str) -> Option<usize> {
+    text.split_once(label)?.1.split_whitespace().next()?.parse().ok()
+}
+
+/// `net/snmp` has a row of names and a row of values for each protocol.
+fn tcp_counter(snmp: &str, name: &str) -> Option<usize> {
+    let mut rows = snmp.lines().filter_map(|row| row.strip_prefix("Tcp: ")).map(|row| row.split(' '));
+    rows.next()?.zip(rows.next()?).find(|(heading, _)| *heading == name)?.1.parse().ok()
+}
+
+/// It blocks for several milliseconds.
+pub fn listeners(table: &Path) -> io::Result<Vec<(IpAddr, u16)>> {
+    let file = match File::open(table) {
+        // IPv6 is off, or the process has just ended.
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        file => file?,
+    };
+    let rows = BufReader::with_capacity(READ_SIZE, file).lines().skip(1);
+    // Listeners come first. After them, a host's table may hold a great many connections.
+    rows.map_while(|row| row.map(|row| listener(&row)).transpose()).collect()
 }
 
 pub fn listener(row: &str) -> Option<(IpAddr, u16)> {

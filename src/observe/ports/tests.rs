@@ -44,13 +44,80 @@ async fn after(seconds: u64, facts: &mut mpsc::Receiver<Fact>) -> Vec<What> {
     std::iter::from_fn(|| facts.try_recv().ok()).map(|fact| fact.what).collect()
 }
 
-#[test]
-fn only_leading_listeners_that_a_probe_can_reach_count() {
-    let root = proc_root("");
+/// `sockets` has those of IPv4 and of IPv6.
+fn write_counts(root: &TempDir, sockets: [usize; 2], connected: usize) {
+    let write = |name: &str, text: String| fs::write(root.path().join("7/net").join(name), text).unwrap();
+    write("sockstat", format!("sockets: used 9\nTCP: inuse {} orphan 0 tw 3 alloc 70 mem 1\n", sockets[0]));
+    write("sockstat6", format!("TCP6: inuse {}\nUDP6: inuse 0\n", sockets[1]));
+    write("snmp", format!("Ip: Forwarding\nIp: 2\nTcp: MaxConn AttemptFails CurrEstab\nTcp: -1 0 {connected}\n"));
+}
+
+/// Looks after that many seconds, and returns whether a table was read, and the slack in seconds.
+async fn look(listeners: &mut Listeners, root: &TempDir, seconds: u64) -> (bool, u64) {
+    sleep(Duration::from_secs(seconds)).await;
+    let process = root.path().join("7");
+    let update = listeners.update(&process, Look::take(&process), Duration::ZERO).await.unwrap();
+    (update.read_table, update.slack.as_secs())
+}
+
+#[tokio::test]
+async fn only_leading_listeners_that_a_probe_can_reach_count() {
+    let (root, mut listeners) = (proc_root(""), Listeners::default());
     let v4 = [("127.0.0.1", 1, "0A"), ("10.0.0.127", 2, "0A"), ("10.0.0.1", 3, "01"), ("0.0.0.0", 4, "0A")];
     write_table(&root, "tcp", &v4);
     write_table(&root, "tcp6", &[("::1", 5, "0A"), ("::ffff:127.0.0.1", 6, "0A"), ("::", 8080, "0A")]);
-    assert_eq!(process::listening(&root.path().join("7")).unwrap(), [2, 8080].into());
+    look(&mut listeners, &root, 0).await;
+    assert_eq!(Vec::from_iter((0..9000).filter(|port| listeners.is_open(*port))), [2, 8080]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn connections_cost_no_read_and_hide_no_listener() {
+    let (root, mut listeners) = (proc_root(""), Listeners::default());
+    for connected in [0, 3, 1] {
+        write_counts(&root, [connected, 0], connected);
+        assert!(!look(&mut listeners, &root, 60).await.0);
+    }
+    // The last connection closes as the listener opens, so `inuse` stays at 1.
+    write_table(&root, "tcp", &[("0.0.0.0", 80, "0A")]);
+    write_counts(&root, [1, 0], 0);
+    assert_eq!(look(&mut listeners, &root, 1).await, (true, 1));
+    write_counts(&root, [3, 0], 2);
+    assert!(!look(&mut listeners, &root, 1).await.0 && listeners.is_open(80));
+    write_counts(&root, [0, 0], 0);
+    assert!(!look(&mut listeners, &root, 1).await.0 && !listeners.is_open(80));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_table_is_not_read_for_a_change_in_the_other_family() {
+    let (root, mut listeners) = (proc_root(""), Listeners::default());
+    write_table(&root, "tcp", &[("0.0.0.0", 9000, "0A")]);
+    write_counts(&root, [1, 0], 0);
+    assert_eq!(look(&mut listeners, &root, 0).await, (true, 3600));
+    write_table(&root, "tcp", &[("0.0.0.0", 1, "0A")]);
+    write_table(&root, "tcp6", &[("::", 80, "0A")]);
+    write_counts(&root, [1, 1], 0);
+    assert_eq!(look(&mut listeners, &root, 1).await, (true, 1));
+    assert!(listeners.is_open(80) && !listeners.is_open(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listener_that_the_counters_miss_is_found_later_and_says_so() {
+    for replaced in [("127.0.0.1", 80, "0A"), ("10.0.0.1", 40_000, "02")] {
+        let (root, mut listeners) = (proc_root(""), Listeners::default());
+        write_table(&root, "tcp", &[replaced]);
+        write_counts(&root, [1, 0], 0);
+        look(&mut listeners, &root, 0).await;
+        write_table(&root, "tcp", &[("0.0.0.0", 80, "0A")]);
+        assert!(!look(&mut listeners, &root, 9).await.0);
+        assert_eq!(look(&mut listeners, &root, 1).await, (true, 10));
+        assert!(listeners.is_open(80));
+    }
+}
+
+#[test]
+fn this_kernels_counters_are_understood() {
+    let _listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    assert!(process::counts(Path::new("/proc/self")).unwrap().sockets[0] > 0);
 }
 
 #[tokio::test(start_paused = true)]
