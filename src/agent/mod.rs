@@ -11,7 +11,7 @@ use crate::lifecycle::time::Time;
 use crate::recording::Entry;
 use crate::serve::{self, Addresses, Health, Store};
 use crate::state::{Restored, State};
-use crate::system::{clock, clock_check};
+use crate::system::{batching, clock, clock_check};
 
 /// Well within a pod's usual grace period.
 const FLUSH_TIME: Duration = Duration::from_secs(10);
@@ -43,6 +43,7 @@ impl Agent {
     }
 
     /// Goes on from where an earlier agent stood, and keeps the state from here on.
+    #[tracing::instrument(name = "resume", level = "debug", skip_all, fields(facts = restored.entries.len()))]
     pub fn resume(&mut self, mut state: State, restored: &Restored) {
         for (spans, encoded) in &restored.traces {
             self.exporter.resend(*spans, encoded.clone()).into_iter().for_each(|trace| state.queued(trace));
@@ -83,7 +84,7 @@ impl Agent {
     /// Sleeps until the engine has something to do, or the clocks are due to be checked.
     pub fn next_deadline(&self) -> tokio::time::Sleep {
         let remaining = self.engine.next_deadline().unwrap_or(Time::MAX).since(clock::now());
-        tokio::time::sleep(clock_check::PERIOD.min(remaining.into()))
+        batching::sleep(clock_check::PERIOD.min(remaining.into()))
     }
 
     /// Sends out what the engine has produced, and returns it.
@@ -117,7 +118,8 @@ impl Agent {
         match self.state {
             Some(mut state) => {
                 state.save(&self.engine, *self.departed.borrow(), true);
-                state.close();
+                // Closing waits for the disk.
+                let _ = tokio::task::spawn_blocking(|| state.close()).await;
             }
             None if !delivered => tracing::warn!("some telemetry was not delivered: see podspan_dropped_spans_total"),
             None => {}

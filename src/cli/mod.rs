@@ -94,8 +94,7 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
 fn run(command: Command) -> Result<ExitCode> {
     #[expect(deprecated, reason = "ring builds with no more than a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(crate::system::pace::nap).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         match command {
             #[cfg(target_os = "linux")]

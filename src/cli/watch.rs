@@ -14,7 +14,7 @@ use crate::lifecycle::time::Micros;
 use crate::lifecycle::wants::Wants;
 use crate::recording::{Entry, Recorder};
 use crate::system::clock_check::{ClockReading, of_the_agent};
-use crate::system::{clock, pace};
+use crate::system::{batching, clock};
 use crate::{export, observe, serve, state};
 
 /// Facts that may wait for the engine before the sources have to.
@@ -71,7 +71,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         }
         agent.engine.advance(reading.now);
         agent.publish().iter().for_each(log);
-        pace::set(agent.engine.crowd());
+        batching::set(agent.engine.crowd());
         if let Some(wanted) = agent.engine.poll_wants() {
             wants.send_replace(wanted);
         }
@@ -81,7 +81,10 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             () = &mut interrupted => break,
         }
     }
-    recorder.into_iter().for_each(Recorder::close);
+    if let Some(recorder) = recorder {
+        // Closing waits for the disk.
+        tokio::task::spawn_blocking(|| recorder.close()).await?;
+    }
     agent.stop().await;
     Ok(ExitCode::SUCCESS)
 }

@@ -11,6 +11,7 @@ pub mod fuzz;
 mod options;
 mod pods;
 mod ports;
+mod readiness;
 mod runtime;
 mod supervisor;
 mod volume_path;

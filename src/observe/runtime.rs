@@ -7,10 +7,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hyper_util::rt::TokioIo;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status};
 use tracing::Instrument;
 
+use super::readiness::BatchedSocket;
 use super::supervisor::Failure;
 use crate::lifecycle::time::Time;
 use crate::system::clock;
@@ -81,6 +83,18 @@ impl Runtime {
         let mut runtime = Self { name: String::new(), channel, socket };
         runtime.name = runtime.version().await?;
         Ok(runtime)
+    }
+
+    /// A second connection, whose replies wait for the next tick on a busy node. It suits data with its own times.
+    pub fn batched(&self) -> Self {
+        let socket = self.socket.clone();
+        let connect = tower::service_fn(move |_| {
+            let socket = socket.clone();
+            async move { BatchedSocket::connect(&socket).await.map(TokioIo::new) }
+        });
+        // The connector ignores the address, which only fills the requests' `:authority`.
+        let channel = Endpoint::from_static("http://localhost").connect_with_connector_lazy(connect);
+        Self { name: self.name.clone(), channel, socket: self.socket.clone() }
     }
 
     pub async fn version(&self) -> Result<String, Failure> {

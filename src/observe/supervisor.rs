@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -50,11 +52,12 @@ pub struct Outlet {
     facts: mpsc::Sender<Fact>,
     up: watch::Sender<Option<bool>>,
     said: Mutex<BTreeSet<String>>,
+    sent: AtomicU64,
 }
 
 impl Outlet {
     pub fn new(source: Source, facts: mpsc::Sender<Fact>) -> Self {
-        Self { source, facts, up: watch::Sender::new(None), said: Mutex::default() }
+        Self { source, facts, up: watch::Sender::new(None), said: Mutex::default(), sent: AtomicU64::new(0) }
     }
 
     /// Whether the source works; unset until it has been tried.
@@ -62,7 +65,13 @@ impl Outlet {
         self.up.subscribe()
     }
 
+    /// The number of facts so far, by which a poller tells whether a look found anything.
+    pub fn sent(&self) -> u64 {
+        self.sent.load(Relaxed)
+    }
+
     pub async fn send(&self, at: Time, pod: &str, what: What) {
+        self.sent.fetch_add(1, Relaxed);
         // With the receiver gone, the supervisor is about to end this source.
         let _ = self.facts.send(Fact { at, source: self.source, pod: pod.to_owned(), what }).await;
     }

@@ -1,6 +1,6 @@
 //! What the whole process shares: its clock, its wake-ups and its locks.
 
+pub mod batching;
 pub mod clock;
 pub mod clock_check;
-pub mod pace;
 pub mod sync;

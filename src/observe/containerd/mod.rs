@@ -63,17 +63,19 @@ impl Observer for Containerd {
         if runtime.name != "containerd" {
             return Err(Failure::Absent(format!("{} has no containerd events, so times come from CRI", runtime.name)));
         }
+        // Events carry their own times. A list of leases is dated by its reply, so polling keeps the prompt connection.
+        let batched = &runtime.batched();
         let (list_leases, nudges) = mpsc::channel(2);
         let (images, pulled) = mpsc::channel(CONCURRENT_CALLS);
         let (missed_since, missed) = (self.heard_until, images.clone());
         let Self { owners, questions, heard_until, .. } = self;
-        let mut reader = Reader { runtime, outlet, owners, questions, heard_until, list_leases, images };
+        let mut reader = Reader { runtime: batched, outlet, owners, questions, heard_until, list_leases, images };
         let sizing = ReceiverStream::new(pulled)
             .for_each_concurrent(CONCURRENT_CALLS, |(at, image)| report_pull(at, image, runtime, outlet).boxed())
             .boxed();
         // A subscription is not answered until its first event, so the call sent after it is the sign of life.
         let leasing = async {
-            self.leases.list(runtime, outlet).await?;
+            self.leases.list(batched, outlet).await?;
             outlet.up().await;
             for pull in images::pulled_since(missed_since, runtime).await {
                 let _ = missed.send(pull).await;

@@ -15,13 +15,15 @@ use tokio::time::{Instant, sleep_until};
 
 use self::images::Images;
 use self::survey::Survey;
+use super::backoff::Backoff;
 use super::runtime::{Runtime, soon};
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::wants::Wants;
 use crate::system::clock;
 use crate::wire::cri::{ContainerState, ContainerStatus};
 
-const POLL: Duration = Duration::from_millis(100);
+/// A change is one in what the engine wants or in what the runtime lists.
+const POLL: Backoff = Backoff { fastest: Duration::from_millis(100), slowest: Duration::from_secs(1), divisor: 50 };
 /// With no event stream to break, only a call can show that an idle runtime has gone.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// CRI learns of a start or an exit a little after containerd announces it, or seconds after on a busy node.
@@ -67,9 +69,12 @@ impl Observer for Cri {
     async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
         let runtime = &Runtime::connect(self.socket.as_deref()).await?;
         outlet.up().await;
+        let batched = &runtime.batched();
         let answering = futures::stream::poll_fn(|context| self.questions.poll_recv(context))
             .map(Ok)
-            .try_for_each_concurrent(CONCURRENT_QUESTIONS, |question| answer(question, runtime, outlet).boxed())
+            .try_for_each_concurrent(CONCURRENT_QUESTIONS, |question| {
+                answer(question, runtime, batched, outlet).boxed()
+            })
             .boxed();
         let ((), never) = tokio::try_join!(answering, self.poller.run(runtime, outlet))?;
         Ok(never)
@@ -80,9 +85,10 @@ impl Poller {
     async fn run(&mut self, runtime: &Runtime, outlet: &Outlet) -> Result<Infallible, Failure> {
         // The starting pods that have been looked up since the event stream last changed state.
         let mut caught_up = BTreeSet::new();
+        let mut last_change = Instant::now();
         loop {
             let began = Instant::now();
-            let wants = self.wants.borrow_and_update().clone();
+            let (wants, sent) = (self.wants.borrow_and_update().clone(), outlet.sent());
             let streaming = *self.events_up.borrow_and_update() == Some(true);
             self.survey.keep_only(&wants.starting);
             if streaming {
@@ -93,7 +99,14 @@ impl Poller {
                 self.images.look(&wants.images, runtime, outlet).await?;
                 self.survey.look(&wants.starting, runtime, outlet).await?;
                 if wants != Wants::default() {
-                    sleep_until(began + POLL).await;
+                    if outlet.sent() != sent {
+                        last_change = began;
+                    }
+                    tokio::select! {
+                        Ok(()) = self.wants.changed() => last_change = Instant::now(),
+                        () = sleep_until(began + POLL.pause(began - last_change)) => {}
+                    }
+                    sleep_until(began + POLL.fastest).await;
                     caught_up.clear();
                     continue;
                 }
@@ -110,22 +123,24 @@ impl Poller {
                     }
                 }
             }
+            last_change = Instant::now();
         }
     }
 }
 
-async fn answer(question: Question, runtime: &Runtime, outlet: &Outlet) -> Result<(), Failure> {
+/// A container's status carries its own times, so it can come over the `batched` connection.
+async fn answer(question: Question, runtime: &Runtime, batched: &Runtime, outlet: &Outlet) -> Result<(), Failure> {
     let findings: Vec<_> = match &question {
         Question::WhenListed(id) => {
             let found = soon(PATIENCE, || runtime.sandbox(id)).await?;
             found.iter().flat_map(|(sandbox, absent)| survey::listed(sandbox, *absent, clock::now())).collect()
         }
-        Question::HowStarted(id) => once(runtime, id, |state| state != ContainerState::ContainerCreated)
+        Question::HowStarted(id) => once(batched, id, |state| state != ContainerState::ContainerCreated)
             .await?
             .iter()
             .flat_map(survey::launched)
             .collect(),
-        Question::WhyExited(id) => once(runtime, id, |state| state == ContainerState::ContainerExited)
+        Question::WhyExited(id) => once(batched, id, |state| state == ContainerState::ContainerExited)
             .await?
             .iter()
             .flat_map(survey::exited)

@@ -15,36 +15,44 @@ mod watches;
 use std::convert::Infallible;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use inotify::Inotify;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
 
 use self::mounts::Awaited;
 use self::ownership::{Ownership, STAT_LIMIT};
 use self::place::{CSI_DRIVERS, Place};
 use self::tree::Tree;
+use super::backoff::Backoff;
 use super::options::Roots;
+use super::readiness::{Readable, register};
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
-use crate::system::{clock, pace};
+use crate::system::{batching, clock};
 
 const USUAL_KUBELET_ROOTS: [&str; 3] =
     ["/var/lib/kubelet", "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"];
 const MOUNT_TABLE: &str = "/proc/self/mountinfo";
 /// While a pod is starting it looks at least this often, since only a missed look reveals that the agent stood still.
-const HEARTBEAT: Duration = Duration::from_millis(100);
+/// Files carry their own times, so it can slow down soon.
+const HEARTBEAT: Backoff = Backoff { fastest: Duration::from_millis(100), slowest: IDLE_POLL, divisor: 4 };
+/// Mounts carry no times, so an awaited one keeps the heartbeat quick for as long as the kubelet waits for a CSI call.
+const MOUNT_PATIENCE: Duration = Duration::from_secs(120);
 /// A look this long after the last is late: what it finds may have happened at any time since.
 const LATE: Micros = Micros::millis(200);
+/// The least time between two reads of the mount table on a busy node, where it is long and always changing.
+const BUSY_TABLE_PAUSE: Duration = Duration::from_millis(10);
 /// How often directories that have no watch are listed while no pod is starting.
 const IDLE_POLL: Duration = Duration::from_secs(2);
 
@@ -104,31 +112,46 @@ impl Observer for Files {
         let no_inotify = |error| Failure::new("cannot use inotify: raise fs.inotify.max_user_instances", error);
         let no_table = |error| Failure::new(format!("cannot read {MOUNT_TABLE}: mount /proc"), error);
         let kubelet_root = self.kubelet_root()?;
-        let mut inotify = Inotify::init().and_then(|it| pollable(it, Interest::READABLE)).map_err(no_inotify)?;
-        let table = File::open(MOUNT_TABLE).and_then(|it| pollable(it, Interest::PRIORITY)).map_err(no_table)?;
-        let mut tree = Tree::new(inotify.get_ref(), places(&kubelet_root, &self.roots));
+        let mut inotify = Inotify::init().map_err(no_inotify)?;
+        let mut events = Readable::new(&inotify).map_err(no_inotify)?;
+        let table_now = || File::open(MOUNT_TABLE).map(io::BufReader::new);
+        table_now().map_err(no_table)?;
+        // Set only while a mount is awaited, since every mount on the node wakes the agent through it.
+        let mut table: Option<AsyncFd<File>> = None;
+        let mut tree = Tree::new(&inotify, places(&kubelet_root, &self.roots));
         let mut ownership = Ownership::new(kubelet_root.join("pods"));
         let mut stats = FuturesUnordered::new();
         let mut awaited = Awaited::default();
-        let mut last_look = clock::now();
-        let (mut busy, mut table_changed, mut was_polling) = (false, false, false);
+        let (mut last_look, mut last_change) = (clock::now(), Instant::now());
+        let (mut heartbeat, mut table_changed, mut was_polling) = (None, false, false);
+        let mut batching_delay = Duration::ZERO;
         outlet.up().await;
         loop {
             let before = std::mem::replace(&mut last_look, clock::now());
-            let late = last_look.distance(before) > LATE + pace::delay().into();
-            let (mut findings, failures) = tree.catch_up(inotify.get_mut(), late).map_err(no_inotify)?;
+            let gap = last_look.distance(before) - batching_delay.max(batching::interval()).into();
+            let late =
+                gap > LATE + heartbeat.map_or(Micros::ZERO, |pause: Duration| (pause - HEARTBEAT.fastest).into());
+            let (mut findings, failures) = tree.catch_up(&mut inotify, late).map_err(no_inotify)?;
             failures.iter().for_each(|failure| outlet.report(failure));
-            if late && let Some(since) = stalled_since(before, last_look, busy, &findings) {
-                outlet.send(last_look, "", What::Stalled { since }).await;
-            }
             // Asked here too, lest a run of events keep the table from its turn.
-            if let Some(changed) = table.ready(Interest::PRIORITY).now_or_never() {
+            if let Some(changed) = table.as_ref().and_then(|table| table.ready(Interest::PRIORITY).now_or_never()) {
                 changed.map_err(no_table)?.clear_ready();
                 table_changed = true;
             }
-            let table_now = || File::open(MOUNT_TABLE).map(io::BufReader::new);
+            let (dated, was_awaiting) = (findings.len(), !awaited.is_empty());
             // After a stall, word of a change may still be on its way.
             awaited.settle(&mut findings, std::mem::take(&mut table_changed) || late, table_now).map_err(no_table)?;
+            // Between slow heartbeats a stall goes unnoticed, and a mount has no time of its own to reveal it.
+            let unsure = (late && heartbeat.is_some()) || (was_awaiting && findings.len() > dated);
+            if gap > LATE
+                && let Some(since) = stalled_since(before, last_look, unsure, &findings[..dated])
+            {
+                outlet.send(last_look, "", What::Stalled { since }).await;
+            }
+            if !findings.is_empty() {
+                last_change = Instant::now();
+                events.note_data();
+            }
             for finding in findings {
                 let roots = ownership.roots(&finding, &self.wants.borrow().owned);
                 stats.extend(roots.into_iter().map(|root| root.read(self.stat_slots.clone())));
@@ -139,7 +162,24 @@ impl Observer for Files {
             if std::mem::replace(&mut was_polling, polling) != polling {
                 announce_polling(outlet, polling).await;
             }
-            busy = !awaited.is_empty() || !self.wants.borrow_and_update().starting.is_empty();
+            let busy = !awaited.is_empty() || !self.wants.borrow().starting.is_empty();
+            heartbeat = busy.then(|| heartbeat_pause(last_change.elapsed(), !awaited.is_empty()));
+            batching_delay = batching::interval();
+            if awaited.is_empty() {
+                table = None;
+            } else if table.is_none() {
+                table =
+                    Some(File::open(MOUNT_TABLE).and_then(|it| register(it, Interest::PRIORITY)).map_err(no_table)?);
+                // A mount since the last read will not be announced.
+                table_changed = true;
+                continue;
+            }
+            let table_event = OptionFuture::from(table.as_ref().map(|table| async move {
+                if !batching_delay.is_zero() {
+                    tokio::time::sleep(BUSY_TABLE_PAUSE).await;
+                }
+                table.ready(Interest::PRIORITY).await
+            }));
             tokio::select! {
                 biased;
                 Some(stat) = stats.next() => {
@@ -148,22 +188,26 @@ impl Observer for Files {
                     }
                 }
                 // While it polls, each look is costly, and events can wait for the next.
-                events = inotify.readable(), if !polling => events.map_err(no_inotify)?.clear_ready(),
-                changed = table.ready(Interest::PRIORITY), if !awaited.is_empty() => {
+                ready = events.wait(), if !polling => ready.map_err(no_inotify)?,
+                Some(changed) = table_event => {
                     changed.map_err(no_table)?.clear_ready();
                     table_changed = true;
                 }
-                Ok(()) = self.wants.changed(), if !busy => {}
-                () = tokio::time::sleep(if busy { HEARTBEAT } else { IDLE_POLL }), if busy || polling => {}
+                Ok(()) = self.wants.changed() => last_change = Instant::now(),
+                () = batching::sleep(heartbeat.unwrap_or(IDLE_POLL)), if busy || polling => {}
             }
         }
     }
 }
 
-/// A long pause between two looks was a stall if a heartbeat was due in it, or if old news was waiting.
-fn stalled_since(before: Time, now: Time, heartbeat: bool, findings: &[Finding]) -> Option<Time> {
+fn heartbeat_pause(since_change: Duration, awaits_mount: bool) -> Duration {
+    HEARTBEAT.pause(if awaits_mount { since_change.saturating_sub(MOUNT_PATIENCE) } else { since_change })
+}
+
+/// A long pause between two looks was a stall if old news was waiting, or if the caller is `unsure` of it.
+fn stalled_since(before: Time, now: Time, unsure: bool, findings: &[Finding]) -> Option<Time> {
     let oldest = findings.iter().map(|finding| finding.at.max(before)).min();
-    heartbeat.then_some(before).or(oldest.filter(|&oldest| now.since(oldest) > LATE))
+    unsure.then_some(before).or(oldest.filter(|&oldest| now.since(oldest) > LATE))
 }
 
 fn places(kubelet_root: &Path, roots: &Roots) -> Vec<(PathBuf, Place)> {
@@ -175,11 +219,6 @@ fn places(kubelet_root: &Path, roots: &Roots) -> Vec<(PathBuf, Place)> {
         (roots.cni_results_root.clone(), Place::CniResults),
         (roots.pod_log_root.clone(), Place::Logs),
     ]
-}
-
-#[expect(deprecated, reason = "its successor is unsafe, and the hazard is absent: both files own their descriptors")]
-fn pollable<T: AsRawFd>(file: T, interest: Interest) -> io::Result<AsyncFd<T>> {
-    AsyncFd::with_interest(file, interest)
 }
 
 /// Polling misses what comes and goes between two looks, so the source counts as down, though it goes on.

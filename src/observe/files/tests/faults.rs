@@ -84,6 +84,15 @@ fn a_pause_is_a_stall_only_with_a_missed_heartbeat_or_old_news() {
 }
 
 #[test]
+fn the_heartbeat_slows_when_nothing_changes_and_later_if_a_mount_is_awaited() {
+    let pauses = |awaits_mount| {
+        [0, 4, 60, 300].map(|quiet| heartbeat_pause(Duration::from_secs(quiet), awaits_mount).as_millis())
+    };
+    assert_eq!(pauses(false), [100, 1000, 2000, 2000]);
+    assert_eq!(pauses(true), [100, 100, 100, 2000]);
+}
+
+#[test]
 fn a_pipe_among_the_documents_is_not_waited_for() {
     let mut node = Node::new();
     node.make("cni/results");

@@ -1,6 +1,7 @@
 mod faults;
 
 use std::fs;
+use std::os::fd::AsRawFd;
 
 use serde_json::json;
 use tempfile::TempDir;
