@@ -3,7 +3,7 @@
 import json
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.cost
 BURST = 100
 IDLE_SECONDS = 60
 PAIRS = 6
+WAIT_SECONDS = 20
 
 
 @dataclass
@@ -83,6 +84,82 @@ class TestOneAgent:
 
         assert share < 0.001
         assert set(usage.requests(lab)[asked:]) <= {"watch pods"}
+
+
+@dataclass
+class Cost:
+    seconds: float
+    # Of the CPU that the kubelet and containerd used meanwhile.
+    share: float
+    wake_ups_a_second: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds * 1000:.0f} ms of CPU, {self.share:.1%}; {self.wake_ups_a_second:.1f} wake-ups a second"
+
+
+def costs(lab: Lab, agents: list[Agent], meanwhile: Callable[[], object]) -> list[Cost]:
+    components, pids = [usage.component(lab, name) for name in ("kubelet", "containerd")], [a.pid() for a in agents]
+    theirs, began = -sum(usage.cpu_seconds(lab, pid) for pid in components), time.monotonic()
+    before = [(usage.process_cpu_seconds(pid), usage.wake_ups(pid)) for pid in pids]
+    meanwhile()
+    used = [
+        (usage.process_cpu_seconds(pid) - seconds, usage.wake_ups(pid) - woken)
+        for pid, (seconds, woken) in zip(pids, before, strict=True)
+    ]
+    theirs, wall = theirs + sum(usage.cpu_seconds(lab, pid) for pid in components), time.monotonic() - began
+    return [Cost(seconds, seconds / theirs, woken / wall) for seconds, woken in used]
+
+
+def probed(name: str, script: str) -> dict:
+    probe = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
+    return crowd.pod(name, container={"command": ["sh", "-c", script], "readinessProbe": probe})
+
+
+def test_waiting_for_a_probe_is_cheap_and_the_opening_still_exact(tmp_path: Path) -> None:
+    pods = [probed(f"wait-{n}", f"sleep {WAIT_SECONDS}; touch /opened; exec httpd -f") for n in range(4)]
+    with running_lab(LAB_VERBOSITY="2") as lab:
+        agent = Agent(lab, tmp_path, "--record", tmp_path / "facts.jsonl")
+        crowd.warm_up(lab)
+        [cost] = costs(lab, [agent], lambda: crowd.start(lab, pods))
+        opened = {
+            lab.run("kubectl", "get", "pod", name, "-o", "jsonpath={.metadata.uid}"): crowd.instant(
+                lab.run("kubectl", "exec", name, "--", "stat", "-c", "%y", "/opened").strip()
+            )
+            for name in crowd.names(pods)
+        }
+        agent.stop()
+    print(f"\nfour pods wait {WAIT_SECONDS} s: {cost}")
+
+    facts = [json.loads(line)["fact"] for line in (tmp_path / "facts.jsonl").read_text().splitlines()[1:]]
+    openings = [fact for fact in facts if "port_opened" in fact["what"]]
+    assert sorted(fact["pod"] for fact in openings) == sorted(opened)
+    for fact in openings:
+        at, slack = fact["at"] / 1e6, fact["what"]["port_opened"]["slack"] / 1e6
+        # The file is made just before the server starts.
+        assert at - slack - 0.1 <= opened[fact["pod"]] <= at
+        assert slack <= WAIT_SECONDS / 50 + 0.1
+    assert cost.share <= 0.1
+
+
+def test_every_poller_backs_off_for_stuck_pods(tmp_path: Path) -> None:
+    absent = {"name": "absent", "configMap": {"name": "absent"}}
+    pods = [
+        probed("never-listens", "sleep inf"),
+        probed("wrong-port", "exec httpd -f -p 8080"),
+        crowd.pod("no-image", image="localhost:5000/app:missing"),
+        crowd.pod("no-volume", container={"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}, volumes=[absent]),
+    ]
+    with running_lab(LAB_VERBOSITY="2") as lab:
+        agents = [Agent(lab, tmp_path), Agent(lab, tmp_path, "--sources", "pods,cri", number=1)]
+        crowd.create(lab, pods)
+        time.sleep(60)
+        usual, polling = costs(lab, agents, lambda: time.sleep(WAIT_SECONDS))
+    print(f"\nfour stuck pods: {usual}\nthe same, polling CRI: {polling}")
+
+    # One poller at its quickest wakes the agent ten times a second, and twice that if it calls the runtime.
+    assert usual.wake_ups_a_second <= 15
+    assert polling.wake_ups_a_second <= 20
+    assert usual.share <= 0.1
 
 
 def test_pods_start_no_slower_with_it(tmp_path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 from harness import Lab
@@ -27,6 +28,16 @@ def cpu_seconds(lab: Lab, pid: str) -> float:
 def exact_cpu_seconds(pid: int) -> float:
     """Of the threads that are alive, to the nanosecond. `pid` is as seen from outside the lab."""
     return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def process_cpu_seconds(pid: int) -> float:
+    """The same with the threads that have ended, from the clock that `clock_getcpuclockid` would name."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def wake_ups(pid: int) -> int:
+    """How often the main thread has gone to sleep. `pid` is as seen from outside the lab."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("\nvoluntary_ctxt_switches:")[2].split()[0])
 
 
 def mebibytes(lab: Lab, pid: str, field: str) -> float:
