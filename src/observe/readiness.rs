@@ -4,11 +4,10 @@
 //! keeps coming on a busy node the descriptor is taken out of epoll, and read at each tick of [`batching`].
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -18,9 +17,10 @@ use tokio::time::Sleep;
 
 use crate::system::batching;
 
-pub struct Readable {
-    descriptor: Arc<OwnedFd>,
+pub struct Readable<T> {
+    /// It comes before `file`, so that the descriptor leaves epoll before it is closed.
     waiting: Option<Waiting>,
+    file: T,
     /// Data has come since the last wait. A tick that brings none goes back to epoll, so silence costs nothing.
     active: bool,
     /// Always [`batching::interval`], except in tests.
@@ -28,14 +28,13 @@ pub struct Readable {
 }
 
 enum Waiting {
-    Epoll(AsyncFd<Arc<OwnedFd>>),
+    Epoll(AsyncFd<RawFd>),
     Tick(Pin<Box<Sleep>>),
 }
 
 /// A Unix socket that is read in batches. Writes are not delayed.
 pub struct BatchedSocket {
-    socket: UnixStream,
-    readable: Readable,
+    readable: Readable<UnixStream>,
     /// Set only while the socket is full, since epoll would report each read by the peer.
     writable: Option<AsyncFd<UnixStream>>,
 }
@@ -45,10 +44,13 @@ pub fn register<T: AsRawFd>(file: T, interest: Interest) -> io::Result<AsyncFd<T
     AsyncFd::with_interest(file, interest)
 }
 
-impl Readable {
-    pub fn new(file: &impl AsFd) -> io::Result<Self> {
-        let descriptor = Arc::new(file.as_fd().try_clone_to_owned()?);
-        Ok(Self { descriptor, waiting: None, active: false, interval: batching::interval })
+impl<T: AsRawFd> Readable<T> {
+    pub fn new(file: T) -> Self {
+        Self { waiting: None, file, active: false, interval: batching::interval }
+    }
+
+    pub fn file(&mut self) -> &mut T {
+        &mut self.file
     }
 
     pub fn note_data(&mut self) {
@@ -66,7 +68,7 @@ impl Readable {
         }
         let waiting = match &mut self.waiting {
             Some(waiting) => waiting,
-            unset => unset.insert(Waiting::Epoll(register(self.descriptor.clone(), Interest::READABLE)?)),
+            unset => unset.insert(Waiting::Epoll(register(self.file.as_raw_fd(), Interest::READABLE)?)),
         };
         match waiting {
             Waiting::Epoll(registration) => {
@@ -88,8 +90,7 @@ impl BatchedSocket {
     }
 
     fn new(socket: tokio::net::UnixStream) -> io::Result<Self> {
-        let socket = socket.into_std()?;
-        Ok(Self { readable: Readable::new(&socket)?, socket, writable: None })
+        Ok(Self { readable: Readable::new(socket.into_std()?), writable: None })
     }
 }
 
@@ -100,7 +101,7 @@ impl AsyncRead for BatchedSocket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         loop {
-            match self.socket.read(buffer.initialize_unfilled()) {
+            match self.readable.file.read(buffer.initialize_unfilled()) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => ready!(self.readable.poll(context))?,
                 read => {
                     buffer.advance(read?);
@@ -114,7 +115,7 @@ impl AsyncRead for BatchedSocket {
 
 impl AsyncWrite for BatchedSocket {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let Self { socket, writable, .. } = self.get_mut();
+        let Self { readable: Readable { file: socket, .. }, writable } = self.get_mut();
         loop {
             match (socket.write(bytes), &*writable) {
                 (Err(error), None) if error.kind() == ErrorKind::WouldBlock => {
@@ -136,7 +137,7 @@ impl AsyncWrite for BatchedSocket {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(self.socket.shutdown(std::net::Shutdown::Write))
+        Poll::Ready(self.readable.file.shutdown(std::net::Shutdown::Write))
     }
 }
 

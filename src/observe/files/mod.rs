@@ -112,13 +112,12 @@ impl Observer for Files {
         let no_inotify = |error| Failure::new("cannot use inotify: raise fs.inotify.max_user_instances", error);
         let no_table = |error| Failure::new(format!("cannot read {MOUNT_TABLE}: mount /proc"), error);
         let kubelet_root = self.kubelet_root()?;
-        let mut inotify = Inotify::init().map_err(no_inotify)?;
-        let mut events = Readable::new(&inotify).map_err(no_inotify)?;
+        let mut inotify = Readable::new(Inotify::init().map_err(no_inotify)?);
         let table_now = || File::open(MOUNT_TABLE).map(io::BufReader::new);
         table_now().map_err(no_table)?;
         // Set only while a mount is awaited, since every mount on the node wakes the agent through it.
         let mut table: Option<AsyncFd<File>> = None;
-        let mut tree = Tree::new(&inotify, places(&kubelet_root, &self.roots));
+        let mut tree = Tree::new(inotify.file(), places(&kubelet_root, &self.roots));
         let mut ownership = Ownership::new(kubelet_root.join("pods"));
         let mut stats = FuturesUnordered::new();
         let mut awaited = Awaited::default();
@@ -131,7 +130,7 @@ impl Observer for Files {
             let gap = last_look.distance(before) - batching_delay.max(batching::interval()).into();
             let late =
                 gap > LATE + heartbeat.map_or(Micros::ZERO, |pause: Duration| (pause - HEARTBEAT.fastest).into());
-            let (mut findings, failures) = tree.catch_up(&mut inotify, late).map_err(no_inotify)?;
+            let (mut findings, failures) = tree.catch_up(inotify.file(), late).map_err(no_inotify)?;
             failures.iter().for_each(|failure| outlet.report(failure));
             // Asked here too, lest a run of events keep the table from its turn.
             if let Some(changed) = table.as_ref().and_then(|table| table.ready(Interest::PRIORITY).now_or_never()) {
@@ -150,7 +149,7 @@ impl Observer for Files {
             }
             if !findings.is_empty() {
                 last_change = Instant::now();
-                events.note_data();
+                inotify.note_data();
             }
             for finding in findings {
                 let roots = ownership.roots(&finding, &self.wants.borrow().owned);
@@ -188,7 +187,7 @@ impl Observer for Files {
                     }
                 }
                 // While it polls, each look is costly, and events can wait for the next.
-                ready = events.wait(), if !polling => ready.map_err(no_inotify)?,
+                ready = inotify.wait(), if !polling => ready.map_err(no_inotify)?,
                 Some(changed) = table_event => {
                     changed.map_err(no_table)?.clear_ready();
                     table_changed = true;
