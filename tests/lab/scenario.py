@@ -3,15 +3,14 @@
 import json
 import os
 import re
-import ssl
 import subprocess
 import sys
 import time
-from contextlib import closing
-from http.client import HTTPSConnection
 from pathlib import Path
 
-from reference import kubectl, own_uid
+import api
+from evidence import own_uid
+from reference import kubectl
 
 ACTIONS = {"before", "after"}
 EXPECTATIONS = {"expect", "absent", "fails", "attribute", "outcomes", "triggers", "uncertain"}
@@ -76,20 +75,7 @@ def play(scenario: Path) -> list[dict]:
 
 
 def existing(names: set[str]) -> list[dict]:
-    """Asks the API server directly: starting kubectl every second would disturb the times being measured."""
-    state = Path(os.environ["LAB_STATE"])
-    token = (state / "tokens.csv").read_text().partition(",")[0]
-    server = HTTPSConnection("127.0.0.1", context=ssl.create_default_context(cafile=state / "ca.crt"))
-    pods = []
-    with closing(server):
-        for name in sorted(names):
-            server.request("GET", f"/api/v1/namespaces/default/pods/{name}", None, {"Authorization": f"Bearer {token}"})
-            reply = server.getresponse()
-            body = json.load(reply)
-            assert reply.status in (200, 404), body
-            if reply.status == 200:
-                pods.append(body)
-    return pods
+    return [pod for name in sorted(names) if (pod := api.call("GET", f"{api.PODS}/{name}"))]
 
 
 def excerpt(recording: Path, start: float, end: float) -> str:

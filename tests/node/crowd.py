@@ -4,10 +4,11 @@ import json
 import subprocess
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
 
 from harness import LAB, Lab
+from step import Step
+from verdict import Verdict
+from verdict import instant as instant
 
 CACHED = "localhost:5000/app:1"
 READY_LINES = 'jsonpath={.metadata.name} {.status.conditions[?(@.type=="Ready")].status}{"\\n"}'
@@ -87,54 +88,11 @@ def truth(lab: Lab, pods: Sequence[dict]) -> dict[str, list[dict]]:
     return json.loads(lab.run("python3", "reference.py", "--json", *names(pods)))
 
 
-def instant(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
-
-
-def percentile(values: Sequence[float], share: float) -> float:
-    return sorted(values)[int(share * (len(values) - 1))]
-
-
-@dataclass
-class Verdict:
-    """Each error is in milliseconds, with the step that it belongs to."""
-
-    steps: int = 0
-    missing: list[str] = field(default_factory=list)
-    # An end that only the API shows counts with what lies beyond its uncertainty.
-    errors: list[tuple[float, str]] = field(default_factory=list)
-    # What lies beyond the uncertainty, for every end.
-    overclaims: list[tuple[float, str]] = field(default_factory=list)
-
-    def error(self, share: float) -> float:
-        return percentile([error for error, _ in self.errors], share)
-
-    def overclaim(self, share: float) -> float:
-        return percentile([error for error, _ in self.overclaims], share)
-
-    def __str__(self) -> str:
-        spread = f"median {self.error(0.5):.0f}, p95 {self.error(0.95):.0f}, max {self.error(1):.0f} ms"
-        beyond = f"p95 {self.overclaim(0.95):.0f}, max {self.overclaim(1):.0f} ms ({max(self.overclaims)[1]})"
-        return f"{self.steps - len(self.missing)}/{self.steps} steps; error {spread}; beyond the uncertainty {beyond}"
-
-
 def judge(true_steps: dict[str, list[dict]], startups: Sequence[dict]) -> Verdict:
     """Each pod must have exactly one startup, and that one Ready."""
-    verdict = Verdict()
+    verdict = Verdict(trusts_api_uncertainty=True)
     for name, expected in true_steps.items():
         found = [startup for startup in startups if startup["pod"]["name"] == name]
         assert [startup["outcome"] for startup in found] == ["ready"], name
-        good = {(s["kind"], s.get("subject", "")): s for s in reversed(found[0]["steps"]) if s["outcome"] == "ok"}
-        for true in expected:
-            label, step = f"{name} {true['kind']} {true['subject']}", good.get((true["kind"], true["subject"]))
-            verdict.steps += 1
-            if step is None:
-                verdict.missing.append(label)
-                continue
-            for end in filter(true.get, ("start", "end")):
-                error = abs(instant(step[end]) - true[end]) * 1000
-                beyond = max(0, error - step.get("uncertaintySeconds", 0) * 1000)
-                from_the_api = end == "end" and step["source"] == "pods"
-                verdict.errors.append((beyond if from_the_api else error, f"{label} {end}"))
-                verdict.overclaims.append((beyond, f"{label} {end}"))
+        verdict.add(name, [Step(**step) for step in expected], found[0])
     return verdict

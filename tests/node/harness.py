@@ -23,6 +23,9 @@ SCORED_SCENARIOS = ("shop", "post-start", "init-chain", "many-containers")
 # A developer's own settings must neither change a result nor send the lab's spans anywhere.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "PODSPAN_"))}
 
+# Tests judge with the lab's own modules, which they import after this one.
+sys.path.append(str(LAB_FOLDER))
+
 Command = Sequence[str | Path]
 
 
@@ -64,7 +67,7 @@ class Lab:
 
     def last_step_end(self, pod: str) -> float:
         """When the pod's last step truly ended, which is just before it turned Ready."""
-        program = f"from reference import *; print(max(s.end for s in reference(kubectl('get', 'pod', {pod!r}))))"
+        program = f"from reference import *; print(max(s[3] for s in reference(kubectl('get', 'pod', {pod!r}))))"
         return float(self.run("python3", "-c", program))
 
 

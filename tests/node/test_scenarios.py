@@ -33,7 +33,9 @@ def test_every_millisecond_has_its_true_cause(containerd: str, folder: str, tmp_
         agent = Agent(lab, tmp_path, "--record", recording)
         coarse = Agent(lab, tmp_path, "--sources", "pods", "--record", tmp_path / "coarse.jsonl", number=1)
         files: list[str | Path] = ["--recording", recording, "--split", parts, "--truth", tmp_path / "truth.json"]
-        score = lab.score(scenarios, "--coarse-agent", f"http://{coarse.api_address}", *files)
+        files += ["--save", tmp_path]
+        limits = ["--median-ms", "5", "--within", "0.95", "--by-kind"]
+        score = lab.score(scenarios, "--coarse-agent", f"http://{coarse.api_address}", *limits, *files)
         (tmp_path / "score.txt").write_text(score.stdout + score.stderr)
         agent.stop()
         coarse.stop()
