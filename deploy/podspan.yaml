@@ -112,6 +112,8 @@ spec:
               value: "127.0.0.1:9465"
             - name: PODSPAN_CNI_RESULTS_ROOT
               value: "/var/lib/cni/results"
+            - name: PODSPAN_CONTAINER_LOG_ROOT
+              value: "/var/log/containers"
             - name: PODSPAN_KUBELET_ROOT
               value: "/var/lib/kubelet"
             - name: PODSPAN_LOG_FORMAT
@@ -182,6 +184,9 @@ spec:
             - name: pod-log-root
               mountPath: "/var/log/pods"
               readOnly: true
+            - name: container-log-root
+              mountPath: "/var/log/containers"
+              readOnly: true
             - name: cni-results-root
               mountPath: "/var/lib/cni/results"
               readOnly: true
@@ -204,6 +209,10 @@ spec:
         - name: pod-log-root
           hostPath:
             path: "/var/log/pods"
+            type: DirectoryOrCreate
+        - name: container-log-root
+          hostPath:
+            path: "/var/log/containers"
             type: DirectoryOrCreate
         - name: cni-results-root
           hostPath:

@@ -83,9 +83,16 @@ fn an_unknown_version_is_refused_by_name() {
 fn each_missing_source_is_named_once_and_the_agent_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = podspan(&["watch", "--api-listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]);
-    for flag in
-        ["kubeconfig", "runtime-socket", "kubelet-root", "pod-log-root", "cni-results-root", "netns-root", "state-dir"]
-    {
+    for flag in [
+        "kubeconfig",
+        "runtime-socket",
+        "kubelet-root",
+        "pod-log-root",
+        "container-log-root",
+        "cni-results-root",
+        "netns-root",
+        "state-dir",
+    ] {
         command.arg(format!("--{flag}")).arg(folder.path().join(format!("no-{flag}")));
     }
     let mut agent = Running(command.spawn().unwrap());

@@ -3,6 +3,7 @@ containerd:
   runtimeSocket: /run/containerd/containerd.sock
   kubeletRoot: /var/lib/kubelet
   podLogRoot: /var/log/pods
+  containerLogRoot: /var/log/containers
   cniResultsRoot: /var/lib/cni/results
   netnsRoot: /var/run/netns
   stateDir: /var/lib/podspan/agent

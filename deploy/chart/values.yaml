@@ -29,7 +29,8 @@ sources:
 host:
   # containerd, crio, k0s, k3s, microk8s or rke2: see presets.yaml.
   preset: containerd
-  # Any of runtimeSocket, kubeletRoot, podLogRoot, cniResultsRoot, netnsRoot and stateDir, in place of the preset's.
+  # In place of the preset's: any of runtimeSocket, kubeletRoot, podLogRoot, containerLogRoot, cniResultsRoot,
+  # netnsRoot and stateDir.
   paths: {}
   # Writes to /var/lib/podspan/agent, so that a restart loses no startup and a new node's first pods are reported.
   state: true

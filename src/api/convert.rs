@@ -1,13 +1,13 @@
 //! The engine's startups as the API's messages.
 
-use crate::lifecycle::startup as engine;
 use crate::lifecycle::time::Micros;
+use crate::lifecycle::{startup, trace as engine};
 
 use super::{Advice, Pod, Startup, Step, trouble};
 
-impl From<&engine::Startup> for Startup {
-    fn from(startup: &engine::Startup) -> Self {
-        let spec = &startup.spec;
+impl From<&startup::Startup> for Startup {
+    fn from(startup: &startup::Startup) -> Self {
+        let spec = &startup.subject.spec;
         let (workload_kind, workload_name) =
             spec.workload.clone().map(|workload| (workload.kind, workload.name)).unwrap_or_default();
         let (reason, message) = words(trouble::current_failure(startup));
@@ -15,7 +15,7 @@ impl From<&engine::Startup> for Startup {
             pod: Some(Pod {
                 namespace: spec.namespace.clone(),
                 name: spec.name.clone(),
-                uid: startup.uid.clone(),
+                uid: startup.subject.uid.clone(),
                 node: spec.node.clone(),
                 workload_kind,
                 workload_name,
@@ -25,17 +25,17 @@ impl From<&engine::Startup> for Startup {
             end: startup.end.map(Into::into),
             trace_id: startup.trace_id.to_string(),
             duration_seconds: startup.duration().as_seconds(),
-            sli_seconds: startup.sli.map(Micros::as_seconds),
-            ready_to_start_containers: startup.ready_to_start_containers.map(Into::into),
+            sli_seconds: startup.subject.sli.map(Micros::as_seconds),
+            ready_to_start_containers: startup.subject.ready_to_start_containers.map(Into::into),
             sources: startup.sources.iter().map(|source| source.name().to_owned()).collect(),
             current_step: startup.current_step().map(Into::into),
             steps: startup.steps.iter().map(Into::into).collect(),
             advice: startup.advice.iter().map(Into::into).collect(),
-            trigger: startup.restart.map(|(trigger, _)| trigger.name().to_owned()).unwrap_or_default(),
-            first_trace_id: startup.restart.map(|(_, first)| first.to_string()).unwrap_or_default(),
+            trigger: startup.subject.restart.map(|(trigger, _)| trigger.name().to_owned()).unwrap_or_default(),
+            first_trace_id: startup.subject.restart.map(|(_, first)| first.to_string()).unwrap_or_default(),
             stuck: startup.stuck,
             reconstructed: startup.reconstructed,
-            clock_skew_seconds: startup.clock_skew.map(Micros::as_seconds),
+            clock_skew_seconds: startup.subject.clock_skew.map(Micros::as_seconds),
             omitted_steps: startup.omitted_steps,
             sandbox_failures: trouble::sandbox_failures(startup),
             reason,

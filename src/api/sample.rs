@@ -6,8 +6,9 @@ use std::sync::Arc;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::kind;
 use crate::lifecycle::spec::{PodSpec, Workload};
-use crate::lifecycle::startup::{Failure, Outcome, Startup, Step, StepId, TraceId};
+use crate::lifecycle::startup::{PodStartup, Startup};
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::{Failure, Outcome, Step, StepId, TraceId};
 
 fn at(millis: i64) -> Time {
     Time(1_798_198_818_286_017) + Micros::millis(millis)
@@ -40,13 +41,10 @@ pub fn ready(number: u8) -> Startup {
     steps[7].failure = Some(Failure { reason: "rate_limited", message });
     steps[9].attempt = 2;
     steps[9].attributes = vec![("container.image.name".into(), "shop".into()), ("podspan.bytes".into(), 30.into())];
-    Startup {
-        root_id: StepId(99),
-        ready_to_start_containers: Some(at(2600)),
-        sli: Some(Micros::millis(2660)),
-        steps,
-        ..shop_pod(number, "default", "node-a", at(0)..at(12000))
-    }
+    let pod = shop_pod(number, "default", "node-a", at(0)..at(12000));
+    let subject =
+        PodStartup { ready_to_start_containers: Some(at(2600)), sli: Some(Micros::millis(2660)), ..pod.subject };
+    Startup { subject, root_id: StepId(99), steps, ..pod }
 }
 
 /// The same pod, still waiting for its probe.
@@ -65,9 +63,10 @@ pub fn shop_pod(number: u8, namespace: &str, node: &str, time: Range<Time>) -> S
         workload: Some(Workload { kind: "Deployment".into(), name: "shop".into() }),
         ..PodSpec::default()
     });
+    let subject = PodStartup { uid: format!("uid-{number}"), spec, ..PodStartup::default() };
     Startup {
         sources: vec![Source::Pods, Source::Containerd],
-        ..Startup::new(TraceId([number; 16]), &format!("uid-{number}"), &spec, Outcome::Ready, time.start, time.end)
+        ..Startup::new(subject, TraceId([number; 16]), Outcome::Ready, time.start, time.end)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What is going wrong with a startup, told the same way by the API, the spans and the metrics.
 
-use crate::lifecycle::startup::{Failure, Startup, Step};
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::trace::{Failure, Step};
 use crate::lifecycle::{kind, reason};
 
 /// A step's failure, unless it was only cut short by the startup's end.
@@ -35,6 +36,8 @@ fn latest_among(steps: &[Step], concerned: impl Fn(&Step) -> bool) -> Option<&Fa
         let mends = |later: &Step| {
             later.kind == step.kind && later.subject == step.subject && later.end.is_some() && later.failure.is_none()
         };
-        fault(step).filter(|_| !steps[index..].iter().any(mends))
+        // A probe's failed attempts are only a symptom once its container has ended for a reason of its own.
+        let superseded = steps[..index].iter().any(|whole| Some(whole.id) == step.parent && fault(whole).is_some());
+        fault(step).filter(|_| !superseded && !steps[index..].iter().any(mends))
     })
 }

@@ -60,7 +60,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         let room = timeout(PATIENCE, exporter.room()).await;
         room.context("the collector has stopped accepting spans, so the replay is incomplete")?;
         exporter.export(&output);
-        let spec = &output.startup().spec;
+        let spec = &output.startup().subject.spec;
         if options.output != Format::None
             && matches(&options.namespace, &spec.namespace)
             && matches(&options.pod, &spec.name)

@@ -14,7 +14,8 @@ use super::output::{Format, Printer};
 use crate::drive::{self, Interruptions, Machine, manifest, say};
 use crate::export::{self, Exporter};
 use crate::lifecycle::engine::Output;
-use crate::lifecycle::startup::{Outcome, Startup};
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::trace::Outcome;
 use crate::report::{Style, percentiles};
 use crate::{api, observe};
 
@@ -124,7 +125,7 @@ impl Results {
         let done = self.startups.borrow().len();
         for startup in startups {
             let count = if self.rounds > 1 { format!("[{done}/{}] ", self.rounds) } else { String::new() };
-            let (name, seconds) = (&startup.spec.name, startup.duration().as_seconds());
+            let (name, seconds) = (&startup.subject.spec.name, startup.duration().as_seconds());
             say(format_args!("{count}{name}: {} after {seconds:.3} s", startup.outcome.name()));
             self.exporter.borrow_mut().export(&Output::Finished(startup.into()));
         }

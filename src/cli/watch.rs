@@ -71,7 +71,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         }
         agent.engine.advance(reading.now);
         agent.publish().iter().for_each(log);
-        batching::set(agent.engine.crowd());
+        batching::set(agent.engine.excess_starting_pods());
         if let Some(wanted) = agent.engine.poll_wants() {
             wants.send_replace(wanted);
         }
@@ -117,8 +117,8 @@ fn log(output: &Output) {
         Output::Progress(_) => return,
     };
     tracing::info!(
-        namespace = startup.spec.namespace,
-        pod = startup.spec.name,
+        namespace = startup.subject.spec.namespace,
+        pod = startup.subject.spec.name,
         outcome = startup.outcome.name(),
         seconds = startup.duration().as_seconds(),
         largest_cause = startup.largest_cause().map(|cause| cause.kind),

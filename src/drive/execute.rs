@@ -17,7 +17,8 @@ use super::handler::{Endpoint, Target, launch_failure};
 use super::manifest::Instance;
 use super::node::SetUp;
 use super::runtime::said;
-use crate::lifecycle::driven::order::{Action, Answer, Check, Event, Grace, Network, Order};
+use crate::lifecycle::driven::order::{Action, Answer, Event, Grace, Network, Order};
+use crate::lifecycle::spec::Check;
 use crate::lifecycle::spec::PodSpec;
 use crate::observe;
 

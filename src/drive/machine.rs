@@ -14,7 +14,8 @@ use super::pod::Pod;
 use super::runtime::{Runtime, said};
 use super::workspace::Workspace;
 use super::{Interruptions, Options, kubelet};
-use crate::lifecycle::startup::{Startup, TraceId};
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::trace::TraceId;
 use crate::observe;
 
 pub struct Machine {

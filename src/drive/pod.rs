@@ -22,8 +22,9 @@ use crate::convert;
 use crate::lifecycle::driven::DrivenPod;
 use crate::lifecycle::driven::order::{Action, Event, Order};
 use crate::lifecycle::spec::PodSpec;
-use crate::lifecycle::startup::{Outcome, Startup, StepId, TraceId};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Time;
+use crate::lifecycle::trace::{Outcome, StepId, TraceId};
 use crate::system::clock;
 
 /// How long a hurried stop waits for the calls that are making something.
@@ -92,7 +93,7 @@ impl<'a> Pod<'a> {
             () = self.run_while(|engine| !engine.is_stopped()) => {}
             () = hurried => {}
         }
-        self.cancel(|_, action| makes_nothing(action) || matches!(action, Action::Stop(..)));
+        self.cancel(|_, action| action.makes_nothing() || matches!(action, Action::Stop(..)));
         let _ = timeout(HURRIED_PATIENCE, self.answers.count()).await;
     }
 
@@ -100,7 +101,7 @@ impl<'a> Pod<'a> {
     async fn run_while(&mut self, wanted: impl Fn(&DrivenPod) -> bool) {
         loop {
             self.engine.due(clock::now()).into_iter().for_each(|order| self.begin(order));
-            self.cancel(|awaited, action| !awaited && makes_nothing(action));
+            self.cancel(|awaited, action| !awaited && action.makes_nothing());
             if !self.stopping {
                 self.announcer.update(self.engine.ready_to_start_containers(), self.engine.phase());
             }
@@ -162,9 +163,4 @@ impl<'a> Pod<'a> {
         let parent = SpanContext::new(trace, span.0.into(), flags, true, TraceState::NONE);
         opentelemetry::Context::new().with_remote_span_context(parent)
     }
-}
-
-/// Whether dropping it halfway leaves nothing to remove.
-fn makes_nothing(action: Action) -> bool {
-    matches!(action, Action::FindImage(_) | Action::Pull(_) | Action::PostStart(_) | Action::Probe(..))
 }

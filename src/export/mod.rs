@@ -103,7 +103,7 @@ impl Exporter {
 
     /// Whether a trace that has just begun will be exported, however its startup goes.
     #[cfg(all(feature = "run", target_os = "linux"))]
-    pub fn will_keep(&self, namespace: &str, trace: crate::lifecycle::startup::TraceId) -> bool {
+    pub fn will_keep(&self, namespace: &str, trace: crate::lifecycle::trace::TraceId) -> bool {
         self.exports_traces() && self.sampler.admits(namespace) && self.sampler.draws(trace)
     }
 

@@ -41,13 +41,13 @@ impl Resources {
     }
 
     pub fn of(&self, startup: &Startup) -> Resource {
-        let spec = &startup.spec;
+        let spec = &startup.subject.spec;
         let mut attributes = self.surroundings.clone();
-        set(&mut attributes, semconv::SERVICE_NAME, startup.workload_name());
+        set(&mut attributes, semconv::SERVICE_NAME, startup.subject.workload_name());
         set(&mut attributes, semconv::SERVICE_NAMESPACE, &spec.namespace);
         set(&mut attributes, semconv::K8S_NAMESPACE_NAME, &spec.namespace);
         set(&mut attributes, semconv::K8S_POD_NAME, &spec.name);
-        set(&mut attributes, semconv::K8S_POD_UID, &startup.uid);
+        set(&mut attributes, semconv::K8S_POD_UID, &startup.subject.uid);
         set(&mut attributes, semconv::K8S_NODE_NAME, &spec.node);
         if let Some(workload) = &spec.workload {
             set(&mut attributes, "podspan.workload.kind", &workload.kind);

@@ -5,8 +5,9 @@ use anyhow::Result;
 use super::environment::Environment;
 use super::options::{self, Options};
 use crate::lifecycle::kind;
-use crate::lifecycle::startup::{Outcome, Startup, TraceId};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Micros;
+use crate::lifecycle::trace::{Outcome, TraceId};
 
 pub struct Sampler {
     ratio: f64,
@@ -24,7 +25,7 @@ impl Sampler {
     }
 
     pub fn keeps(&self, startup: &Startup) -> bool {
-        self.admits(&startup.spec.namespace)
+        self.admits(&startup.subject.spec.namespace)
             && (startup.stuck || self.draws(startup.trace_id) || startup.duration() > self.slow || went_wrong(startup))
     }
 

@@ -13,8 +13,9 @@ use opentelemetry_semantic_conventions::attribute as semconv;
 use super::otlp::{attribute, scope};
 use crate::api::trouble;
 use crate::lifecycle::fact::Source;
-use crate::lifecycle::startup::{Cause, Outcome, Startup, Step, StepId, Value};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::{Cause, Outcome, Step, StepId, Value};
 
 /// The W3C trace flag.
 const SAMPLED: u32 = 1;
@@ -43,13 +44,13 @@ fn root_span(startup: &Startup) -> Span {
     let mut span = span(startup, startup.root_id, "pod.startup", startup.start, startup.as_of);
     span.attributes = vec![
         // The resource has these two as well, but not every backend searches resources.
-        attribute(semconv::K8S_NAMESPACE_NAME, startup.spec.namespace.clone()),
-        attribute(semconv::K8S_POD_NAME, startup.spec.name.clone()),
+        attribute(semconv::K8S_NAMESPACE_NAME, startup.subject.spec.namespace.clone()),
+        attribute(semconv::K8S_POD_NAME, startup.subject.spec.name.clone()),
         attribute("podspan.outcome", startup.outcome.name()),
         attribute("podspan.sources", sources.join(",")),
     ];
-    span.attributes.extend(startup.sli.map(|sli| attribute("podspan.sli_seconds", sli.as_seconds())));
-    if let Some((trigger, first)) = startup.restart {
+    span.attributes.extend(startup.subject.sli.map(|sli| attribute("podspan.sli_seconds", sli.as_seconds())));
+    if let Some((trigger, first)) = startup.subject.restart {
         span.attributes.push(attribute("podspan.trigger", trigger.name()));
         span.links.push(Link {
             trace_id: first.0.into(),
@@ -60,7 +61,7 @@ fn root_span(startup: &Startup) -> Span {
     let caveats = [
         startup.stuck.then(|| attribute("podspan.stuck", true)),
         startup.reconstructed.then(|| attribute("podspan.reconstructed", true)),
-        startup.clock_skew.map(|skew| attribute("podspan.clock_skew_seconds", skew.as_seconds())),
+        startup.subject.clock_skew.map(|skew| attribute("podspan.clock_skew_seconds", skew.as_seconds())),
         (startup.omitted_steps > 0).then(|| attribute("podspan.omitted_steps", i64::from(startup.omitted_steps))),
     ];
     span.attributes.extend(caveats.into_iter().flatten());
@@ -78,12 +79,12 @@ fn root_span(startup: &Startup) -> Span {
         span.attributes.push(attribute("podspan.advice.change", best.change));
         span.attributes.push(attribute("podspan.advice.saving_seconds", best.saving.as_seconds()));
     }
-    span.events.extend(startup.ready_to_start_containers.map(|at| Event {
+    span.events.extend(startup.subject.ready_to_start_containers.map(|at| Event {
         name: "ready_to_start_containers".to_owned(),
         time_unix_nano: at.unix_nanos(),
         ..Event::default()
     }));
-    span.links.extend(startup.spec.traceparent.as_deref().and_then(link));
+    span.links.extend(startup.subject.spec.traceparent.as_deref().and_then(link));
     match (startup.outcome, trouble::latest_failure(startup)) {
         (Outcome::Failed | Outcome::Deleted, Some(last)) => fail(&mut span, last.reason, &last.message),
         (Outcome::Failed, None) => fail(&mut span, Outcome::Failed.name(), ""),
@@ -98,8 +99,8 @@ fn stuck_span(startup: &Startup) -> Span {
     let mut span = span(startup, id, STUCK, startup.start, startup.as_of);
     span.parent_span_id = startup.root_id.0.to_be_bytes().into();
     span.attributes = vec![
-        attribute(semconv::K8S_NAMESPACE_NAME, startup.spec.namespace.clone()),
-        attribute(semconv::K8S_POD_NAME, startup.spec.name.clone()),
+        attribute(semconv::K8S_NAMESPACE_NAME, startup.subject.spec.namespace.clone()),
+        attribute(semconv::K8S_POD_NAME, startup.subject.spec.name.clone()),
     ];
     if let Some(step) = startup.current_step() {
         span.attributes.push(attribute("podspan.step", step.kind.to_string()));
@@ -191,9 +192,9 @@ pub fn name_subjects(trace: &mut ResourceSpans, startup: &Startup) {
         let Some(&subject) = subjects.get(&span.span_id[..]) else { continue };
         // A claim from a template is named POD-CLAIM-RANDOM.
         let templated =
-            subject.strip_prefix(&startup.spec.name).and_then(|rest| rest.strip_prefix('-')?.rsplit_once('-'));
+            subject.strip_prefix(&startup.subject.spec.name).and_then(|rest| rest.strip_prefix('-')?.rsplit_once('-'));
         let stable = match templated {
-            Some((claim, _)) if startup.spec.claims.iter().any(|claim| claim == subject) => claim,
+            Some((claim, _)) if startup.subject.spec.claims.iter().any(|claim| claim == subject) => claim,
             _ if subject.starts_with(TOKEN) => TOKEN,
             _ => subject,
         };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::spec::{Mount, PodSpec};
+use super::spec::{Mount, PodSpec, is_default};
 use super::time::{Micros, Time};
 
 /// Sources cut messages to this many bytes.
@@ -75,6 +75,10 @@ pub enum What {
     SandboxRequested,
     /// The kubelet made a container's log directory: just before its first `CreateContainer`.
     ContainerRequested { name: String },
+    /// The runtime made a log file for a container of this name, early in `StartContainer`.
+    ContainerLogMade { name: String },
+    /// The kubelet linked a container's log, by its id, as soon as `StartContainer` returned. About the node.
+    ContainerLogLinked { id: String },
     /// A network namespace, by its file name, was made. About the node.
     NamespaceMade { netns: String },
     /// It was removed. About the node.
@@ -210,6 +214,9 @@ pub enum ContainerStage {
     ExecEnded {
         exec: String,
         code: i32,
+        /// Only in the state, which cannot keep every exec: how many of the instance's had failed by then.
+        #[serde(default, skip_serializing_if = "is_default")]
+        failures: u32,
     },
     /// Its mounts and devices of PersistentVolumes; each `volume` is the PV's name.
     Mounts(Vec<Mount>),
@@ -318,6 +325,14 @@ pub struct Exit {
 }
 
 impl Source {
+    /// Those that watch a node.
+    pub const OF_THE_NODE: [Self; 6] =
+        [Self::Pods, Self::Cri, Self::Containerd, Self::Files, Self::Events, Self::Ports];
+
+    pub fn is_runtime(self) -> bool {
+        matches!(self, Self::Cri | Self::Containerd)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Pods => "pods",
@@ -332,6 +347,35 @@ impl Source {
     }
 }
 
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
+impl Fact {
+    /// A copy with each of its instants moved through `shift`.
+    pub fn retimed(&self, shift: impl Fn(Time) -> Time) -> Self {
+        let mut fact = self.clone();
+        let mut times = vec![&mut fact.at];
+        match &mut fact.what {
+            What::Spec(spec) => {
+                let spec = Arc::make_mut(spec);
+                times.push(&mut spec.created);
+                times.extend(spec.mirror.as_mut().and_then(|mirror| mirror.received.as_mut()));
+            }
+            What::Status(status) => times.extend(times_in(status)),
+            What::LeaseGone { last_listed: time, .. }
+            | What::Began { horizon: time }
+            | What::Stalled { since: time } => {
+                times.push(time);
+            }
+            What::Reported(step) => times.push(&mut step.end),
+            _ => {}
+        }
+        times.into_iter().for_each(|time| *time = shift(*time));
+        fact
+    }
+}
+
+fn times_in(status: &mut PodStatus) -> impl Iterator<Item = &mut Time> {
+    let conditions = [&mut status.ready, &mut status.containers_ready, &mut status.sandbox_ready];
+    let transitions = conditions.into_iter().flatten().flat_map(|condition| &mut condition.since);
+    let runs = status.containers.iter_mut().flat_map(|shown| shown.current.iter_mut().chain(&mut shown.previous));
+    let of_runs = runs.flat_map(|run| run.started.iter_mut().chain(run.exit.as_mut().map(|exit| &mut exit.at)));
+    status.acknowledged.iter_mut().chain(transitions).chain(of_runs)
 }

@@ -1,25 +1,36 @@
-//! The lifecycle engine: facts in; steps, what is due and the next deadline out.
-//! It does no I/O and reads no clock.
+//! The lifecycle engine: facts in; steps, what is due and the next deadline out. It does no I/O and reads no clock.
+//!
+//! The parts are listed so that each uses only those before it. A test holds them to that.
+
+pub mod time;
+
+pub mod kind;
+
+pub mod image;
+pub mod reason;
+pub mod spec;
+pub mod wants;
+
+pub mod fact;
+
+mod bounds;
+pub mod trace;
+
+pub mod startup;
+
+mod operation;
+
+mod rules;
+
+mod evidence;
+mod layout;
 
 mod analysis;
-mod assemble;
+mod correlate;
+
 #[cfg(all(feature = "run", target_os = "linux"))]
 pub mod driven;
 pub mod engine;
-mod evidence;
-pub mod fact;
-pub mod image;
-pub mod kind;
-mod moment;
-mod pod;
-pub mod reason;
-mod roster;
-pub mod rules;
-pub mod spec;
-pub mod startup;
+
 #[cfg(test)]
 pub mod tests;
-pub mod time;
-mod timeline;
-mod timescale;
-pub mod wants;

@@ -68,6 +68,8 @@ pub fn classify(step: &str, message: &str) -> &'static str {
         kind::VOLUME => (VOLUME, MOUNT_FAILED),
         kind::DRA => (&[UNREGISTERED, TIMED_OUT], PREPARE_FAILED),
         kind::SANDBOX => (SANDBOX, RUNTIME_FAILED),
+        kind::POST_START => (&[], HOOK_FAILED),
+        kind::START => (&[], RUNTIME_FAILED),
         _ => (&[TIMED_OUT], RUNTIME_FAILED),
     };
     // Quoted text is a name, which may hold any of these words.

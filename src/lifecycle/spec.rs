@@ -3,8 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::fact::is_default;
-use super::time::Time;
+use super::time::{Micros, Time};
 
 /// The most containers, volumes, claims or readiness gates. The engine's work grows with the square of each.
 pub const LIST_LIMIT: usize = 1024;
@@ -170,12 +169,48 @@ pub struct Probe {
     pub failure_threshold: u32,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    Startup,
+    Readiness,
+    Liveness,
+}
+
 impl PodSpec {
     pub fn cut_to_limit(&mut self) {
         self.containers.truncate(LIST_LIMIT);
         self.volumes.truncate(LIST_LIMIT);
         self.claims.truncate(LIST_LIMIT);
         self.readiness_gates.truncate(LIST_LIMIT);
+    }
+}
+
+impl Volume {
+    /// Whether it is filled from the kubelet's cache of ConfigMaps and Secrets, and from nothing else that is slow.
+    pub fn is_from_the_cache(&self) -> bool {
+        ["configMap", "secret", "projected"].contains(&&*self.kind) && !self.token
+    }
+}
+
+impl Container {
+    pub fn probe(&self, check: Check) -> Option<Probe> {
+        [self.startup_probe, self.readiness_probe, self.liveness_probe][check as usize]
+    }
+}
+
+impl Check {
+    pub fn name(self) -> &'static str {
+        ["startup", "readiness", "liveness"][self as usize]
+    }
+}
+
+impl Probe {
+    pub fn initial_delay(self) -> Micros {
+        Micros::seconds(self.initial_delay_seconds.into())
+    }
+
+    pub fn period(self) -> Micros {
+        Micros::seconds(self.period_seconds.into())
     }
 }
 
@@ -196,4 +231,8 @@ impl Handler {
             Self::Exec | Self::Sleep { .. } => None,
         }
     }
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

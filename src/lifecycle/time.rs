@@ -51,6 +51,7 @@ impl Time {
 
 impl Micros {
     pub const ZERO: Self = Self(0);
+    pub const SECOND: Self = Self::seconds(1);
 
     pub const fn millis(millis: i64) -> Self {
         Self(millis.saturating_mul(1000))

@@ -54,6 +54,10 @@ pub struct Roots {
     #[arg(long, env = "PODSPAN_POD_LOG_ROOT", value_name = "DIR", default_value = "/var/log/pods")]
     pub pod_log_root: PathBuf,
 
+    /// Where the kubelet links each container's log
+    #[arg(long, env = "PODSPAN_CONTAINER_LOG_ROOT", value_name = "DIR", default_value = "/var/log/containers")]
+    pub container_log_root: PathBuf,
+
     /// Where the runtime keeps the results of CNI calls
     #[arg(long, env = "PODSPAN_CNI_RESULTS_ROOT", value_name = "DIR", default_value = "/var/lib/cni/results")]
     pub cni_results_root: PathBuf,

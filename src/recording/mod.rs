@@ -18,8 +18,8 @@ pub use replay::{OldestFirst, Replay};
 pub use writer_thread::{WriterThread, private_file};
 
 const FORMAT: &str = "podspan-recording";
-/// Version 2 only added kinds of fact, so the same code reads both.
-const VERSION: u64 = 2;
+/// Versions 2 and 3 only added kinds of fact, so the same code reads all.
+const VERSION: u64 = 3;
 /// In bytes, with the line's end.
 const LINE_LIMIT: usize = 1 << 20;
 

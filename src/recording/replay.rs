@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::Entry;
 use crate::lifecycle::engine::{Engine, Output, Settings};
-use crate::lifecycle::startup::{Startup, TraceId};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Time;
+use crate::lifecycle::trace::TraceId;
 
 /// Startups are put in order among this many neighbours, so that memory does not grow with the recording.
 const WINDOW: usize = 512;

@@ -4,7 +4,7 @@ use std::path::Path;
 use super::*;
 use crate::lifecycle::fact::{Source, What};
 
-const HEADER: &str = r#"{"format":"podspan-recording","version":2,"node":"node-a","podspan":"0.1.0"}"#;
+const HEADER: &str = r#"{"format":"podspan-recording","version":3,"node":"node-a","podspan":"0.1.0"}"#;
 const LINE: &str = r#"{"seen":1,"fact":{"at":1,"source":"files","pod":"é","what":"pod_directory"}}"#;
 
 fn entry(number: i64) -> Entry {
@@ -94,7 +94,7 @@ fn bad_input_is_refused_by_name() {
         (r#"{"startups":[]}"#.to_owned(), "a.jsonl is not a podspan recording"),
         ("{\n \"startups\": []\n}".to_owned(), "a.jsonl is not a podspan recording"),
         (long.clone(), "a.jsonl is not a podspan recording"),
-        (HEADER.replace(":2,", ":7,"), "a.jsonl is a recording of version 7,"),
+        (HEADER.replace(":3,", ":7,"), "a.jsonl is a recording of version 7,"),
         (format!("{HEADER}\n\n{}\n{LINE}", &LINE[..20]), "a.jsonl, line 3: EOF"),
         (format!("{HEADER}\n{}", LINE.replace("files", r"\u001b")), "a.jsonl, line 2: unknown variant `\u{fffd}`"),
         (format!("{HEADER}\n{long}"), "a.jsonl, line 2: longer than"),

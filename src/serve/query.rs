@@ -1,7 +1,7 @@
 //! What a client may ask of the store, and why it may be refused, in either protocol.
 
 use crate::api::{ListStartupsRequest, WatchStartupsRequest};
-use crate::lifecycle::startup::{Outcome, TraceId};
+use crate::lifecycle::trace::{Outcome, TraceId};
 
 use super::store::Record;
 

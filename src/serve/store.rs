@@ -13,8 +13,9 @@ use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::api;
-use crate::lifecycle::startup::{Outcome, Startup, TraceId};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Time;
+use crate::lifecycle::trace::{Outcome, TraceId};
 
 use super::query::{Filter, Refusal};
 
@@ -85,10 +86,10 @@ impl Store {
     pub fn put(&self, startup: Arc<Startup>) {
         let message = api::Startup::from(&*startup);
         let record = Record {
-            uid: startup.uid.as_str().into(),
-            namespace: startup.spec.namespace.as_str().into(),
-            pod: startup.spec.name.as_str().into(),
-            workload: startup.workload_name().into(),
+            uid: startup.subject.uid.as_str().into(),
+            namespace: startup.subject.spec.namespace.as_str().into(),
+            pod: startup.subject.spec.name.as_str().into(),
+            workload: startup.subject.workload_name().into(),
             outcome: startup.outcome,
             trace_id: startup.trace_id,
             start: startup.start,

@@ -8,6 +8,7 @@ mod kept;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -112,7 +113,10 @@ impl State {
     /// Call it after the engine has handled the entry.
     pub fn note(&mut self, entry: &Entry, engine: &Engine) {
         let Fact { at, pod, what, .. } = &entry.fact;
-        let Some(since) = engine.settled_since(pod) else { return self.add(entry) };
+        if is_found_again(what) {
+            return;
+        }
+        let Some(since) = engine.settled_since(pod) else { return self.add(&with_failure_count(entry, engine)) };
         let is_spec = matches!(what, What::Spec(_));
         if !is_spec && !self.kept.has_spec(pod) {
             return;
@@ -130,11 +134,16 @@ impl State {
         match output {
             Output::Progress(_) => {}
             // The pod is gone, and has been let go.
-            Output::Finished(startup) if !self.kept.has_spec(&startup.uid) => {}
+            Output::Finished(startup) if !self.kept.has_spec(&startup.subject.uid) => {}
             Output::Stuck(startup) => {
-                self.mark(now, now, &startup.uid, What::Announced(startup.announced.iter().map(|id| id.0).collect()));
+                self.mark(
+                    now,
+                    now,
+                    &startup.subject.uid,
+                    What::Announced(startup.announced.iter().map(|id| id.0).collect()),
+                );
             }
-            Output::Finished(startup) => self.mark(now, startup.as_of, &startup.uid, What::Settled),
+            Output::Finished(startup) => self.mark(now, startup.as_of, &startup.subject.uid, What::Settled),
         }
     }
 
@@ -178,6 +187,22 @@ impl State {
         self.kept.note(entry, &line);
         self.unwritten.push(Item::Fact(line));
     }
+}
+
+/// The next agent finds these on disk, and version 1 of the state has no such facts.
+fn is_found_again(what: &What) -> bool {
+    matches!(what, What::ContainerLogMade { .. } | What::ContainerLogLinked { .. })
+}
+
+/// Only a pod's first and latest facts are kept, so the end of each exec says how many have failed.
+fn with_failure_count<'a>(entry: &'a Entry, engine: &Engine) -> Cow<'a, Entry> {
+    let What::Container { id, name, stage: ContainerStage::ExecEnded { exec, code, .. } } = &entry.fact.what else {
+        return Cow::Borrowed(entry);
+    };
+    let failures = engine.failed_execs(&entry.fact.pod, name, id);
+    let stage = ContainerStage::ExecEnded { exec: exec.clone(), code: *code, failures };
+    let what = What::Container { id: id.clone(), name: name.clone(), stage };
+    Cow::Owned(Entry { seen: entry.seen, fact: Fact { what, ..entry.fact.clone() } })
 }
 
 /// Of a running pod's facts these few matter, and its exec probes would never let the disk rest.

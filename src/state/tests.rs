@@ -5,19 +5,19 @@ use super::*;
 use crate::lifecycle::engine::Settings;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::tests::recordings;
-use crate::lifecycle::tests::story::{SETTINGS, at, outline};
+use crate::lifecycle::tests::story::{SETTINGS, Story, at, outline};
 
 const NODE: &str = "lab-node";
 
 /// An engine and its state, wired as the agent wires them. Every finished startup makes one trace.
-struct Life {
+struct TestAgent {
     engine: Engine,
     state: State,
     inherited: Vec<(usize, Bytes)>,
     finished: Vec<Startup>,
 }
 
-impl Life {
+impl TestAgent {
     fn begin(directory: &Path, now: Time) -> Self {
         let (state, restored) = State::open(&options(directory), NODE, now).unwrap();
         let mut engine = Engine::new(Settings { progress: false, ..SETTINGS });
@@ -38,7 +38,7 @@ impl Life {
         self.engine.advance(now);
         while let Some(output) = self.engine.poll_output() {
             let number = self.finished.len() as u64;
-            self.state.queued(QueuedTrace { number, spans: 1, encoded: output.startup().uid.clone().into() });
+            self.state.queued(QueuedTrace { number, spans: 1, encoded: output.startup().subject.uid.clone().into() });
             self.state.reported(&output, now);
             self.finished.push(Startup::clone(output.startup()));
         }
@@ -59,11 +59,11 @@ fn recording(name: &str) -> Vec<Entry> {
     recordings::all().into_iter().find(|(found, _)| found == name).unwrap().1
 }
 
-fn reopened(text: &str) -> (tempfile::TempDir, Life) {
+fn reopened(text: &str) -> (tempfile::TempDir, TestAgent) {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join(journal::FILE), text).unwrap();
-    let life = Life::begin(directory.path(), at(0));
-    (directory, life)
+    let agent = TestAgent::begin(directory.path(), at(0));
+    (directory, agent)
 }
 
 #[test]
@@ -73,8 +73,10 @@ fn a_restart_at_any_moment_gives_each_startup_once_with_the_same_ids() {
         let end = entries.last().unwrap().seen + Micros::seconds(1);
         let told = |cut: usize| {
             let directory = tempfile::tempdir().unwrap();
-            let mut finished = Life::begin(directory.path(), entries[0].seen).hear(&entries[..cut]).end(0);
-            let mut second = Life::begin(directory.path(), entries[cut].seen).hear(&entries[cut..]);
+            let mut finished = TestAgent::begin(directory.path(), entries[0].seen).hear(&entries[..cut]).end(0);
+            let found_again = entries[..cut].iter().filter(|entry| is_found_again(&entry.fact.what));
+            let news: Vec<_> = found_again.chain(&entries[cut..]).cloned().collect();
+            let mut second = TestAgent::begin(directory.path(), entries[cut].seen).hear(&news);
             assert_eq!(second.inherited.len(), finished.len());
             second.report(end);
             finished.extend(second.end(0));
@@ -92,19 +94,20 @@ fn a_restart_at_any_moment_gives_each_startup_once_with_the_same_ids() {
 #[test]
 fn only_undelivered_spans_are_handed_on() {
     let (directory, entries) = (tempfile::tempdir().unwrap(), recording("pull-queue"));
-    let mut first = Life::begin(directory.path(), entries[0].seen).hear(&entries);
+    let mut first = TestAgent::begin(directory.path(), entries[0].seen).hear(&entries);
     first.state.save(&first.engine, 0, true);
     first.report(at(0));
     let finished = first.end(1);
-    let undelivered: Vec<_> = finished[1..].iter().map(|startup| (1, Bytes::from(startup.uid.clone()))).collect();
+    let undelivered: Vec<_> =
+        finished[1..].iter().map(|startup| (1, Bytes::from(startup.subject.uid.clone()))).collect();
     assert!(!undelivered.is_empty());
-    assert_eq!(Life::begin(directory.path(), at(0)).inherited, undelivered);
+    assert_eq!(TestAgent::begin(directory.path(), at(0)).inherited, undelivered);
 }
 
 #[test]
 fn pods_that_come_and_go_leave_nothing_behind() {
     let (directory, chain) = (tempfile::tempdir().unwrap(), recording("init-chain"));
-    let mut life = Life::begin(directory.path(), chain[0].seen);
+    let mut agent = TestAgent::begin(directory.path(), chain[0].seen);
     let mut largest = 0;
     for round in 0..400 {
         let (by, pod) = (Micros::seconds(round * 60), format!("pod-{round}"));
@@ -117,11 +120,11 @@ fn pods_that_come_and_go_leave_nothing_behind() {
                 fact: Fact { pod: if fact.pod.is_empty() { fact.pod } else { pod.clone() }, ..fact },
             }
         });
-        life = life.hear(&entries.collect::<Vec<_>>());
-        life.state.save(&life.engine, u64::MAX, true);
-        largest = largest.max(life.state.kept.facts().iter().map(Bytes::len).sum());
+        agent = agent.hear(&entries.collect::<Vec<_>>());
+        agent.state.save(&agent.engine, u64::MAX, true);
+        largest = largest.max(agent.state.kept.facts().iter().map(Bytes::len).sum());
     }
-    assert_eq!(life.end(u64::MAX).len(), 400);
+    assert_eq!(agent.end(u64::MAX).len(), 400);
     assert!(largest < 128 << 10, "{largest} bytes in memory");
     assert!(fs::metadata(directory.path().join(journal::FILE)).unwrap().len() < 1200 << 10);
 }
@@ -130,9 +133,9 @@ fn pods_that_come_and_go_leave_nothing_behind() {
 fn the_horizon_depends_on_what_is_known_of_earlier_agents() {
     let directory = tempfile::tempdir().unwrap();
     let horizon = |now| {
-        let life = Life::begin(directory.path(), at(now));
-        let horizon = life.state.horizon;
-        life.end(0);
+        let agent = TestAgent::begin(directory.path(), at(now));
+        let horizon = agent.state.horizon;
+        agent.end(0);
         horizon
     };
     assert_eq!([0, 60_000, 7_200_000].map(horizon), [at(-300_000), at(-300_000), at(3_600_000)]);
@@ -143,7 +146,7 @@ fn the_horizon_depends_on_what_is_known_of_earlier_agents() {
 #[test]
 fn a_second_agent_is_refused() {
     let directory = tempfile::tempdir().unwrap();
-    let _first = Life::begin(directory.path(), at(0));
+    let _first = TestAgent::begin(directory.path(), at(0));
     let refusal = State::open(&options(directory.path()), NODE, at(0)).err().unwrap();
     assert_eq!(refusal.to_string(), "another agent is using it");
 }
@@ -153,13 +156,13 @@ const VERSION_1: &str = include_str!("../../tests/state/version-1.jsonl");
 #[test]
 fn version_1_opens_whole_even_with_its_last_line_cut_off() {
     for text in [VERSION_1.to_owned(), format!("{VERSION_1}{{\"fact\":{{\"se")] {
-        let (_directory, mut life) = reopened(&text);
-        let pods = life.state.pods();
-        let settled = pods.iter().filter(|pod| life.engine.settled_since(pod).is_some()).count();
-        let stuck = pods.iter().filter(|pod| life.state.was_announced(pod)).count();
-        assert_eq!((pods.len(), settled, stuck, life.inherited.len()), (9, 3, 2, 4));
-        life.engine.close();
-        let under_way = std::iter::from_fn(|| life.engine.poll_output())
+        let (_directory, mut agent) = reopened(&text);
+        let pods = agent.state.pods();
+        let settled = pods.iter().filter(|pod| agent.engine.settled_since(pod).is_some()).count();
+        let stuck = pods.iter().filter(|pod| agent.state.was_announced(pod)).count();
+        assert_eq!((pods.len(), settled, stuck, agent.inherited.len()), (9, 3, 2, 4));
+        agent.engine.close();
+        let under_way = std::iter::from_fn(|| agent.engine.poll_output())
             .map(|output| outline(output.startup(), output.startup().start));
         insta::allow_duplicates!(insta::assert_snapshot!(under_way.collect::<String>()));
     }
@@ -168,14 +171,31 @@ fn version_1_opens_whole_even_with_its_last_line_cut_off() {
 #[test]
 fn state_that_cannot_be_read_is_set_aside_and_not_trusted() {
     for text in [VERSION_1.replacen("\"version\":1", "\"version\":9", 1), format!("{VERSION_1}\0\0\0\n"), "[]".into()] {
-        let (directory, life) = reopened(&text);
-        assert_eq!((life.state.horizon, life.state.pods().len()), (at(0), 0));
+        let (directory, agent) = reopened(&text);
+        assert_eq!((agent.state.horizon, agent.state.pods().len()), (at(0), 0));
         assert_eq!(fs::read_to_string(directory.path().join("state.jsonl.unread")).unwrap(), text);
     }
 }
 
 #[test]
 fn another_nodes_state_is_no_state() {
-    let (_directory, life) = reopened(&VERSION_1.replacen(NODE, "template", 1));
-    assert_eq!((life.state.horizon, life.state.pods().len(), life.inherited.len()), (at(-300_000), 0, 0));
+    let (_directory, agent) = reopened(&VERSION_1.replacen(NODE, "template", 1));
+    assert_eq!((agent.state.horizon, agent.state.pods().len(), agent.inherited.len()), (at(-300_000), 0, 0));
+}
+
+#[test]
+fn a_restart_keeps_the_count_of_failed_probe_attempts() {
+    let probe = "{handler: exec, initial_delay_seconds: 0, period_seconds: 1, timeout_seconds: 1, success_threshold: 1, failure_threshold: 3}";
+    let mut story = Story::new(&format!("containers: [{{name: app, readiness_probe: {probe}}}]"));
+    story.sandbox("s", 120, 300).launch("app-0", 305).noticed(1000);
+    for second in 1..=250 {
+        story.exec("app-0", second * 1000, second * 1000 + 30, 1);
+    }
+    let entries = story.exec("app-0", 251_000, 251_030, 0).ready(251_050).until(260_000).entries();
+    let (directory, mut finished) = (tempfile::tempdir().unwrap(), Vec::new());
+    for part in entries.chunks(entries.len() * 2 / 5) {
+        finished = TestAgent::begin(directory.path(), part[0].seen).hear(part).end(0);
+    }
+    let attempts = finished[0].steps.iter().filter(|step| step.kind == "probe.attempt");
+    assert_eq!(attempts.map(|step| step.count).sum::<u32>(), 250);
 }

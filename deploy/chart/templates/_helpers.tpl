@@ -61,6 +61,7 @@ comes with its directory, since a restarted runtime makes a new one.
 {{- if has "files" $sources -}}
 {{-   $mounts = append $mounts (dict "name" "kubelet-root" "path" $paths.kubeletRoot "follow" true) -}}
 {{-   $mounts = append $mounts (dict "name" "pod-log-root" "path" $paths.podLogRoot "create" true) -}}
+{{-   $mounts = append $mounts (dict "name" "container-log-root" "path" $paths.containerLogRoot "create" true) -}}
 {{-   $mounts = append $mounts (dict "name" "cni-results-root" "path" $paths.cniResultsRoot "create" true) -}}
 {{-   $mounts = append $mounts (dict "name" "netns-root" "path" $paths.netnsRoot "create" true "follow" true) -}}
 {{- end -}}

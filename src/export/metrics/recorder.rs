@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use metrics::{Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Label, Metadata, Recorder, SharedString, Unit};
 
 use super::catalog;
-use crate::lifecycle::startup::{StepId, TraceId};
 use crate::lifecycle::time::Time;
+use crate::lifecycle::trace::{StepId, TraceId};
 use crate::system::clock;
 use crate::system::sync::lock;
 

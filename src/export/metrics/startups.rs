@@ -12,10 +12,11 @@ use super::{Metrics, catalog};
 use crate::export::options::{MetricLabel, Options};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::kind;
-use crate::lifecycle::rules::Trigger;
 use crate::lifecycle::spec::PodSpec;
-use crate::lifecycle::startup::{Outcome, Startup, StepId, TraceId};
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::startup::Trigger;
 use crate::lifecycle::time::Micros;
+use crate::lifecycle::trace::{Outcome, StepId, TraceId};
 
 const OTHER: &str = "other";
 const MET: &str = "met";
@@ -64,9 +65,9 @@ impl StartupMetrics {
 
     pub fn progress(&mut self, startup: &Startup) {
         self.metrics.clone().record(|| {
-            if startup.restart.is_none() && !self.failures.contains_key(&startup.trace_id) {
+            if startup.subject.restart.is_none() && !self.failures.contains_key(&startup.trace_id) {
                 // Made early, so that a scrape can see them at zero first.
-                create_at_zero(&self.pod_labels(&startup.spec));
+                create_at_zero(&self.pod_labels(&startup.subject.spec));
             }
             let step = self.step_label(startup.current_step().map_or(kind::WAIT_UNEXPLAINED, |step| &step.kind));
             self.under_way.put(startup, step);
@@ -82,7 +83,7 @@ impl StartupMetrics {
 
     pub fn stuck(&mut self, startup: &Startup) {
         self.progress(startup);
-        if startup.restart.is_none() {
+        if startup.subject.restart.is_none() {
             self.metrics.record(|| {
                 counter!(catalog::STUCK_STARTUPS).increment(1);
                 counter!(catalog::SLO_STARTUPS, "result" => MISSED).increment(1);
@@ -96,7 +97,7 @@ impl StartupMetrics {
         self.metrics.clone().record(|| {
             self.under_way.remove(startup);
             self.count_failures(startup);
-            match startup.restart {
+            match startup.subject.restart {
                 None => self.count_first(startup, span(startup.root_id)),
                 Some((trigger, _)) => count_restart(startup, trigger, span(startup.root_id)),
             }
@@ -117,19 +118,19 @@ impl StartupMetrics {
     }
 
     fn count_first(&mut self, startup: &Startup, root: Option<(TraceId, StepId)>) {
-        let labels = self.pod_labels(&startup.spec);
+        let labels = self.pod_labels(&startup.subject.spec);
         counter!(catalog::STARTUPS, with_outcome(&labels, startup.outcome)).increment(1);
         if startup.outcome == Outcome::Ready {
             observe(&histogram!(catalog::STARTUP_DURATION, labels.clone()), startup.duration().as_seconds(), root);
-            if let Some(sli) = startup.sli {
+            if let Some(sli) = startup.subject.sli {
                 observe(&histogram!(catalog::SLI_DURATION, labels), sli.as_seconds(), root);
             }
         }
         if let Some(result) = self.verdict(startup) {
             counter!(catalog::SLO_STARTUPS, "result" => result).increment(1);
         }
-        counter!(catalog::CLOCK_SKEWS).increment(startup.clock_skew.is_some().into());
-        gauge!(catalog::CLOCK_SKEW).set(startup.clock_skew.unwrap_or_default().as_seconds());
+        counter!(catalog::CLOCK_SKEWS).increment(startup.subject.clock_skew.is_some().into());
+        gauge!(catalog::CLOCK_SKEW).set(startup.subject.clock_skew.unwrap_or_default().as_seconds());
     }
 
     fn verdict(&self, startup: &Startup) -> Option<&'static str> {

@@ -6,8 +6,9 @@ use metrics::{Label, gauge};
 
 use super::catalog;
 use crate::api::trouble::sandbox_failures;
-use crate::lifecycle::startup::{Startup, TraceId};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Time;
+use crate::lifecycle::trace::TraceId;
 
 /// With this many failed attempts, a sandbox is failing rather than unlucky.
 const SANDBOX_FAILURES: u32 = 3;

@@ -8,7 +8,8 @@ use super::collector::Collector;
 use super::sample::{retried, shop};
 use super::{PATIENCE, PROTOCOLS, scraped, start};
 use crate::lifecycle::fact::Source;
-use crate::lifecycle::startup::{Outcome, Startup};
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::trace::Outcome;
 
 const OPEN_METRICS: &str = "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.3,*/*;q=0.2";
 
@@ -95,7 +96,7 @@ fn a_starting_pod_counts_in_one_step_until_it_ends() {
 fn only_ready_pods_have_a_latency_and_only_exported_ones_an_exemplar() {
     let mut exporter = start("", &[]).unwrap();
     Outcome::FINAL.into_iter().for_each(|outcome| drop(exporter.finished(&Startup { outcome, ..shop(1) })));
-    exporter.finished(&Startup { sli: None, ..shop(2) });
+    exporter.finished(&super::sample::with(shop(2), |pod| pod.sli = None));
     let metrics = exporter.metrics();
     assert_eq!(scraped(&metrics, "podspan_startup_duration_seconds_count"), Some(2.0));
     assert_eq!(scraped(&metrics, "podspan_startup_sli_duration_seconds_count"), Some(1.0));
@@ -108,8 +109,8 @@ fn labels_are_escaped_and_capped() {
     let mut exporter = start("--metric-labels workload,namespace --max-label-values 2", &[]).unwrap();
     for number in 0..100 {
         let mut startup = shop(number);
-        Arc::make_mut(&mut startup.spec).namespace = format!("\"\\\n{number}");
-        Arc::make_mut(&mut startup.spec).workload = None;
+        Arc::make_mut(&mut startup.subject.spec).namespace = format!("\"\\\n{number}");
+        Arc::make_mut(&mut startup.subject.spec).workload = None;
         startup.steps[0].kind = format!("custom.{number}").into();
         exporter.finished(&startup);
     }

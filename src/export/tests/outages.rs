@@ -11,8 +11,9 @@ use super::collector::{Answer, Collector, UNAVAILABLE};
 use super::{PROTOCOLS, dropped, exported, scraped, tick};
 use crate::export::{Exporter, QueuedTrace};
 use crate::lifecycle::engine::Output;
-use crate::lifecycle::startup::{Startup, TraceId};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::tests::story::outputs;
+use crate::lifecycle::trace::TraceId;
 use crate::recording::Reader;
 
 const TROUBLE: Duration = Duration::from_secs(600);
@@ -66,7 +67,7 @@ fn recorded_shop() -> Startup {
     let recording = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recordings/shop.jsonl")).unwrap();
     let entries = Reader::new(&recording[..], "shop.jsonl").unwrap().map(Result::unwrap).collect();
     let shop = outputs(entries).into_iter().find_map(|output| match output {
-        Output::Finished(startup) if startup.spec.name.starts_with("shop") => Some(startup),
+        Output::Finished(startup) if startup.subject.spec.name.starts_with("shop") => Some(startup),
         _ => None,
     });
     Startup::clone(&shop.unwrap())

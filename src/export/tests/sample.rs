@@ -2,8 +2,9 @@
 
 use crate::api::sample::{shop_pod, step};
 use crate::lifecycle::kind;
-use crate::lifecycle::startup::{Failure, Startup, Step, StepId};
+use crate::lifecycle::startup::{PodStartup, Startup};
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::{Failure, Step, StepId};
 
 pub const SPANS: usize = 5;
 
@@ -14,10 +15,14 @@ pub fn at(millis: i64) -> Time {
 /// Ready after 3 s. Its trace id is `number` in every byte.
 pub fn shop(number: u8) -> Startup {
     let step = |id, kind, subject, from, until, critical| step(id, kind, subject, at(from)..at(until), critical);
+    let pod = shop_pod(number, "store", "node-1", at(0)..at(3000));
     Startup {
         root_id: StepId(1),
-        ready_to_start_containers: Some(at(1000)),
-        sli: Some(Micros::millis(1250)),
+        subject: PodStartup {
+            ready_to_start_containers: Some(at(1000)),
+            sli: Some(Micros::millis(1250)),
+            ..pod.subject
+        },
         steps: vec![
             step(2, kind::SANDBOX, "", 0, 1000, 250),
             Step { parent: Some(StepId(2)), ..step(3, kind::NETWORK, "eth0", 100, 850, 750) },
@@ -28,7 +33,7 @@ pub fn shop(number: u8) -> Startup {
                 ..step(5, kind::PULL, "app", 1250, 3000, 1750)
             },
         ],
-        ..shop_pod(number, "store", "node-1", at(0)..at(3000))
+        ..pod
     }
 }
 
@@ -36,5 +41,10 @@ pub fn shop(number: u8) -> Startup {
 pub fn retried(number: u8) -> Startup {
     let mut startup = shop(number);
     startup.steps[2].failure = Some(Failure { reason: "rate_limited", message: "too many requests".to_owned() });
+    startup
+}
+
+pub fn with(mut startup: Startup, change: impl FnOnce(&mut PodStartup)) -> Startup {
+    change(&mut startup.subject);
     startup
 }

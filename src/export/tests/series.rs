@@ -4,7 +4,8 @@ use super::collector::Collector;
 use super::sample::shop;
 use crate::export::Exporter;
 use crate::lifecycle::fact::Source;
-use crate::lifecycle::startup::{Failure, Outcome, Startup};
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::trace::{Failure, Outcome};
 use crate::lifecycle::{kind, reason};
 
 /// The limit in the row of the manual's table that begins with these words.

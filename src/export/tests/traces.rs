@@ -13,7 +13,8 @@ use super::sample::{at, retried, shop};
 use crate::export::logging::agent_spans;
 use crate::export::otlp::attribute;
 use crate::lifecycle::kind;
-use crate::lifecycle::startup::{Outcome, Startup};
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::trace::Outcome;
 
 fn outline(trace: &ResourceSpans) -> String {
     let list = |attributes: &[KeyValue]| -> String {
@@ -53,7 +54,8 @@ async fn a_startup_is_one_trace_that_belongs_to_its_workload() {
     ];
     let mut exporter = collector.exporter("http/protobuf", "", &identity);
     let mut startup = retried(7);
-    Arc::make_mut(&mut startup.spec).traceparent = Some(format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8)));
+    Arc::make_mut(&mut startup.subject.spec).traceparent =
+        Some(format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8)));
     exporter.finished(&startup);
     assert!(exporter.shutdown(PATIENCE).await);
     insta::assert_snapshot!("trace", outline(&collector.log.lock().unwrap().traces[0]));

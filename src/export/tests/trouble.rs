@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::collector::Collector;
-use super::sample::{at, retried, shop};
+use super::sample::{at, retried, shop, with};
 use super::{PATIENCE, scraped, start};
 use crate::export::otlp::attribute;
 use crate::export::spans;
 use crate::lifecycle::engine::Output;
-use crate::lifecycle::rules::Trigger;
-use crate::lifecycle::startup::{Failure, Outcome, Startup, Step, StepId, TraceId};
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::startup::Trigger;
 use crate::lifecycle::time::Micros;
+use crate::lifecycle::trace::{Failure, Outcome, Step, StepId, TraceId};
 use crate::lifecycle::{kind, reason};
 
 /// Its sandbox has failed `count` times, and it is backing off.
@@ -68,7 +69,8 @@ fn the_root_links_a_restart_and_fails_if_deleted_while_failing() {
     assert!(root(ended(stuck(1), Outcome::Deleted)).status.is_some());
     assert!(root(ended(retried(1), Outcome::Deleted)).status.is_none());
     let first = TraceId([9; 16]);
-    let restart = root(Startup { restart: Some((Trigger::SandboxLost, first)), omitted_steps: 2, ..shop(1) });
+    let restart =
+        root(Startup { omitted_steps: 2, ..with(shop(1), |pod| pod.restart = Some((Trigger::SandboxLost, first))) });
     assert_eq!(restart.links[0].trace_id, first.0);
     assert_eq!(restart.links[0].span_id, first.root_id().0.to_be_bytes());
     assert!(restart.attributes.contains(&attribute("podspan.omitted_steps", 2)));
@@ -83,7 +85,9 @@ fn each_first_startup_is_judged_once_and_restarts_are_kept_apart() {
         }
     }
     let restart = Some((Trigger::SandboxLost, TraceId([9; 16])));
-    for startup in [Startup { clock_skew: Some(Micros::seconds(2)), ..stuck(2) }, Startup { restart, ..stuck(3) }] {
+    for startup in
+        [with(stuck(2), |pod| pod.clock_skew = Some(Micros::seconds(2))), with(stuck(3), |pod| pod.restart = restart)]
+    {
         exporter.export(&Output::Stuck(Arc::new(startup.clone())));
         exporter.finished(&ended(startup, Outcome::Ready));
     }

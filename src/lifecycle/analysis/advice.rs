@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::what_if::{Cut, FIRST_PROBE, Measured};
+use super::what_if::{self, Cut};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::kind;
-use crate::lifecycle::moment::SECOND;
+use crate::lifecycle::layout::PodAttempt;
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::rules::delays::FIRST_PROBE;
 use crate::lifecycle::rules::{Phase, Plan, Unit};
 use crate::lifecycle::spec::{FsGroupPolicy, PodSpec, Probe, Role};
-use crate::lifecycle::startup::{Advice, Outcome};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::timeline::{Draft, Round};
+use crate::lifecycle::trace::Advice;
 
 /// Smaller savings are lost in the kubelet's own jitter.
 const WORTHWHILE: Micros = Micros::millis(300);
@@ -18,11 +19,12 @@ const MOST: usize = 5;
 /// Each candidate costs a pass over the plan, so a pod with more containers than this gets no advice.
 const CONTAINER_LIMIT: usize = 32;
 
-/// Only for a pod that became Ready, and from the round in which it did. The largest saving comes first.
-pub fn give(spec: &PodSpec, plan: &Plan, rounds: &[Round], outcome: Outcome) -> Vec<Advice> {
-    let advisable = outcome == Outcome::Ready && spec.containers.len() <= CONTAINER_LIMIT;
-    let Some(round) = rounds.last().filter(|_| advisable) else { return Vec::new() };
-    let mut adviser = Adviser { spec, measured: Measured { plan, round }, advice: Vec::new() };
+/// For the attempt in which the pod became Ready. The largest saving comes first.
+pub fn give(plan: &Plan, measured: &PodAttempt) -> Vec<Advice> {
+    if plan.spec.containers.len() > CONTAINER_LIMIT {
+        return Vec::new();
+    }
+    let mut adviser = Adviser { spec: &plan.spec, plan, measured, advice: Vec::new() };
     adviser.probes();
     adviser.pulls();
     adviser.ownership();
@@ -35,7 +37,8 @@ pub fn give(spec: &PodSpec, plan: &Plan, rounds: &[Round], outcome: Outcome) -> 
 
 struct Adviser<'a> {
     spec: &'a PodSpec,
-    measured: Measured<'a>,
+    plan: &'a Plan,
+    measured: &'a PodAttempt,
     advice: Vec<Advice>,
 }
 
@@ -56,19 +59,25 @@ impl<'a> Adviser<'a> {
 
     fn saving(&self, cuts: &[Cut]) -> Micros {
         let cut: Micros = cuts.iter().map(|cut| cut.until.since(cut.from)).sum();
-        if cut < WORTHWHILE { Micros::ZERO } else { self.measured.saving(self.measured.plan, cuts) }
+        if cut < WORTHWHILE { Micros::ZERO } else { self.saving_in(self.plan, cuts) }
     }
 
-    fn steps(&self, unit: Unit) -> impl Iterator<Item = &'a Draft> + use<'a> {
-        self.measured.lane(unit).into_iter().flat_map(|lane| &lane.steps).filter(|step| step.failure.is_none())
+    /// Both times come from the layout, so that what it simplifies cancels out.
+    fn saving_in(&self, plan: &Plan, cuts: &[Cut]) -> Micros {
+        let times = what_if::ready(self.measured, self.plan, &[]).zip(what_if::ready(self.measured, plan, cuts));
+        times.map_or(Micros::ZERO, |(before, after)| before.since(after))
+    }
+
+    fn steps(&self, unit: Unit) -> impl Iterator<Item = &'a Operation> + use<'a> {
+        self.measured.stage(unit).into_iter().flat_map(|stage| &stage.steps).filter(|step| step.failure.is_none())
     }
 
     /// Cuts out a unit's steps, or their parts, of these kinds.
     fn cuts(&self, unit: Unit, kinds: &'static [&str]) -> impl Iterator<Item = Cut> + use<'a> {
-        let all = self.steps(unit).flat_map(|step| std::iter::once(step).chain(&step.children));
+        let all = self.steps(unit).flat_map(|step| std::iter::once(step).chain(&step.parts));
         all.filter(|step| kinds.contains(&&*step.kind)).map(move |step| Cut {
             unit,
-            from: step.start.at,
+            from: step.start.best,
             until: step.end_or(Time::MIN),
         })
     }
@@ -92,8 +101,10 @@ impl<'a> Adviser<'a> {
                     continue;
                 };
                 let (slow, delayed) = (probe.period_seconds > 1, probe.initial_delay_seconds > 0);
-                let Some(from) = pass_with_a_quick_probe(step, probe).filter(|_| slow || delayed) else { continue };
-                let saving = self.saving(&[Cut { unit, from, until: step.end_or(from) }]);
+                let Some((from, until)) = pass_with_a_quick_probe(step, probe).filter(|_| slow || delayed) else {
+                    continue;
+                };
+                let saving = self.saving(&[Cut { unit, from, until }]);
                 self.offer("probe_timing", &container.name, saving, |this| {
                     let tolerated = u64::from(probe.failure_threshold) * u64::from(probe.period_seconds)
                         + u64::from(probe.initial_delay_seconds);
@@ -136,7 +147,7 @@ impl<'a> Adviser<'a> {
             });
         }
 
-        let stages = self.measured.plan.stages.iter();
+        let stages = self.plan.stages.iter();
         let queued: Vec<_> = stages.flat_map(|stage| self.cuts(stage.unit, &[kind::WAIT_PULL_QUEUE])).collect();
         self.offer("parallel_pulls", "", self.saving(&queued), |_| {
             let summary =
@@ -184,17 +195,7 @@ impl<'a> Adviser<'a> {
             if container.role != Role::Regular || hook < WORTHWHILE {
                 continue;
             }
-            let mut reordered = self.spec.clone();
-            reordered.containers[index..].rotate_left(1);
-            let mut plan = Plan::of(&reordered);
-            for stage in &mut plan.stages {
-                if let Unit::Container(place) = &mut stage.unit
-                    && *place >= index
-                {
-                    *place = if *place + 1 == count { index } else { *place + 1 };
-                }
-            }
-            self.offer("hook_last", &container.name, self.measured.saving(&plan, &[]), |_| {
+            self.offer("hook_last", &container.name, self.saving_in(&self.plan.with_last(index), &[]), |_| {
                 let name = &container.name;
                 (
                     "spec.containers".into(),
@@ -207,15 +208,15 @@ impl<'a> Adviser<'a> {
     }
 }
 
-/// When a probe with a period of one second and no delay would have passed.
-fn pass_with_a_quick_probe(step: &Draft, probe: Probe) -> Option<Time> {
-    let wait = step.children.iter().find(|part| part.kind == kind::WAIT_PROBE)?;
-    let (from, until) = (wait.start.at, wait.end?.at);
+/// When a probe with a period of one second and no delay would have passed, and when this one did.
+fn pass_with_a_quick_probe(step: &Operation, probe: Probe) -> Option<(Time, Time)> {
+    let wait = step.parts.iter().find(|part| part.kind == kind::WAIT_PROBE)?;
+    let (from, until) = (wait.start.best, wait.end?.best);
     // After a failed attempt, all that is known is that it became healthy before the next.
-    let known = from <= step.start.at || wait.start.source == Source::Ports;
+    let known = from <= step.start.best || wait.start.source == Source::Ports;
     let healthy =
         if known { from } else { from + Micros(until.since(from).0 / 2 / i64::from(probe.success_threshold.max(1))) };
-    let first = step.start.at + FIRST_PROBE;
+    let first = step.start.best + FIRST_PROBE;
     let passes = if healthy <= first { first } else { healthy + Micros::millis(500) };
-    Some(passes + SECOND.times(i64::from(probe.success_threshold) - 1))
+    Some((passes + Micros::SECOND.times(i64::from(probe.success_threshold) - 1), until))
 }

@@ -1,7 +1,8 @@
 //! What the engine asks of a driver, and what the driver tells it. Numbers index the spec's lists.
 
-use crate::lifecycle::startup::{StepId, Value};
+use crate::lifecycle::spec::Check;
 use crate::lifecycle::time::Time;
+use crate::lifecycle::trace::{StepId, Value};
 
 /// Something that is due. The driver begins it at once, beside any others, and answers with [`Event::Done`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,13 +39,6 @@ pub enum Action {
     Stop(usize, Grace),
     /// Removes an instance that has exited. Its log stays.
     Remove(usize),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Check {
-    Startup,
-    Readiness,
-    Liveness,
 }
 
 /// How a container is stopped.
@@ -84,4 +78,11 @@ pub struct Network {
     pub interface: String,
     pub name: String,
     pub ready: Time,
+}
+
+impl Action {
+    /// Whether dropping it halfway leaves nothing to remove.
+    pub fn makes_nothing(self) -> bool {
+        matches!(self, Self::FindImage(_) | Self::Pull(_) | Self::PostStart(_) | Self::Probe(..))
+    }
 }

@@ -1,16 +1,15 @@
-//! When a container's probes are due, and what their results add up to.
+//! When `run` makes each of a container's probes, and how their results are recorded.
 
-use super::container::pass;
-use super::order::{Check, Grace};
-use super::slot::{Slot, moment};
-use crate::lifecycle::rules::{Milestone, Phase};
-use crate::lifecycle::spec::{Container, Probe, Role};
+use super::order::Grace;
+use super::stage::{StageState, StepIds, clocked};
+use crate::lifecycle::rules::Phase;
+use crate::lifecycle::rules::probes::{self, Streak};
+use crate::lifecycle::spec::{Check, Container};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{kind, reason};
 
 /// Failed attempts past this many are counted in the last that is kept.
 const KEPT_ATTEMPTS: usize = 8;
-const CHECKS: [Check; 3] = [Check::Startup, Check::Readiness, Check::Liveness];
 
 /// Indexed by check.
 #[derive(Default)]
@@ -21,16 +20,7 @@ struct Probing {
     next: Option<Time>,
     /// When the attempt under way began.
     under_way: Option<Time>,
-    /// The latest result, and how often in a row it has come.
-    streak: (bool, u32),
-}
-
-fn settings(container: &Container, check: Check) -> Option<Probe> {
-    match check {
-        Check::Startup => container.startup_probe,
-        Check::Readiness => container.readiness_probe,
-        Check::Liveness => container.liveness_probe,
-    }
+    streak: Streak,
 }
 
 impl Probes {
@@ -38,72 +28,59 @@ impl Probes {
         self.0.iter().filter(|probing| probing.under_way.is_none()).filter_map(|probing| probing.next).min()
     }
 
-    /// `phase` is unset once the container is ready.
-    pub fn due(
-        &mut self,
-        container: &Container,
-        phase: Option<Phase>,
-        started: Time,
-        now: Time,
-    ) -> impl Iterator<Item = Check> {
-        CHECKS.into_iter().zip(&mut self.0).filter_map(move |(check, probing)| {
-            let active = match check {
-                Check::Startup => phase == Some(Phase::StartupProbe),
-                _ => container.role != Role::Init && phase.is_none_or(|phase| phase > Phase::StartupProbe),
-            };
-            let Some(probe) = settings(container, check).filter(|_| active) else {
+    pub fn due(&mut self, container: &Container, phase: Phase, started: Time, now: Time) -> Vec<Check> {
+        let checks = [Check::Startup, Check::Readiness, Check::Liveness].into_iter().zip(&mut self.0);
+        let due = checks.filter_map(|(check, probing)| {
+            // Readiness goes on being probed beside liveness.
+            let active = probes::killer(phase) == Some(if check == Check::Startup { check } else { Check::Liveness });
+            let Some(probe) = container.probe(check).filter(|_| active) else {
                 probing.next = None;
                 return None;
             };
-            let next = *probing.next.get_or_insert(started + Micros::seconds(probe.initial_delay_seconds.into()));
+            let next = *probing.next.get_or_insert(started + probe.initial_delay());
             (next <= now && probing.under_way.is_none()).then(|| {
-                (probing.under_way, probing.next) =
-                    (Some(now), Some(now + Micros::seconds(probe.period_seconds.into())));
+                (probing.under_way, probing.next) = (Some(now), Some(now + probe.period()));
                 check
             })
-        })
+        });
+        due.collect()
     }
 }
 
-pub fn answered(slot: &mut Slot, container: &Container, check: Check, failure: Option<String>, now: Time) {
-    let probing = &mut slot.life.probes.0[check as usize];
-    let (Some(began), Some(probe)) = (probing.under_way.take(), settings(container, check)) else { return };
-    let passed = failure.is_none();
-    probing.streak = (passed, if probing.streak.0 == passed { probing.streak.1.saturating_add(1) } else { 1 });
-    let decided = probing.streak.1 >= if passed { probe.success_threshold } else { probe.failure_threshold };
-
-    let step = slot.running_step().filter(|step| check != Check::Liveness && step.kind != kind::TEARDOWN);
-    match (step, failure) {
-        (Some(step), Some(message)) => {
-            let full = step.children.len() >= KEPT_ATTEMPTS;
-            match step.children.last_mut().filter(|_| full) {
-                Some(last) => (last.count, last.end) = (last.count.saturating_add(1), Some(moment(now))),
-                None => {
-                    _ = step
-                        .part(kind::PROBE_ATTEMPT, moment(began), Some(moment(now)))
-                        .fail(reason::PROBE_FAILED, &message)
-                }
-            }
+impl StageState {
+    pub fn probed(
+        &mut self,
+        ids: &mut StepIds,
+        container: &Container,
+        check: Check,
+        failure: Option<String>,
+        now: Time,
+    ) {
+        let probing = &mut self.container.probes.0[check as usize];
+        let (Some(began), Some(probe)) = (probing.under_way.take(), container.probe(check)) else { return };
+        let decided = probing.streak.decides(probe, failure.is_none(), 1);
+        let phase = self.running().map_or(Some(Phase::Run), |running| Phase::of(&running.kind));
+        if decided && failure.is_some() && phase.and_then(probes::killer) == Some(check) {
+            (self.container.kill_reason, self.container.probes) = (Some(Grace::Probe(check)), Probes::default());
+        } else if decided && failure.is_some() && phase == Some(Phase::Run) {
+            // It was ready, and now has to become so again.
+            self.begin(ids, kind::READINESS_PROBE, &container.name, now).describe_probe(probe);
         }
-        (Some(step), None) if decided => {
-            let since = step.children.last().and_then(|failed| failed.end).unwrap_or(step.start);
-            if began.since(since.at) > Micros::millis(20) {
-                step.part(kind::WAIT_PROBE, since, Some(moment(now)));
+        let Some(step) = self.running().filter(|_| phase.and_then(probes::awaited) == Some(check)) else { return };
+        let full = step.parts.len() >= KEPT_ATTEMPTS;
+        match (failure, step.parts.last_mut()) {
+            (Some(_), Some(last)) if full => {
+                (last.count, last.end) = (last.count.saturating_add(1), Some(clocked(now)))
             }
-            slot.end(moment(now));
-            pass(slot);
-        }
-        _ => {}
-    }
-
-    if decided && !passed {
-        if check != Check::Readiness {
-            (slot.life.condemned, slot.life.probes) = (Some(Grace::Probe(check)), Probes::default());
-        } else if slot.life.phase().is_none() {
-            slot.life.return_to(Phase::ReadinessProbe);
-            let lane = slot.lane();
-            lane.withdraw(Milestone::Done);
-            lane.cursor = moment(now);
+            (Some(message), _) => {
+                step.part(kind::PROBE_ATTEMPT, clocked(began), Some(clocked(now))).fail(reason::PROBE_FAILED, &message);
+            }
+            (None, last) if decided => {
+                let waited =
+                    began.since(last.map_or(step.start.best, |failed| failed.end_or(now))) > Micros::millis(20);
+                self.end(now).filter(|_| waited).and_then(|step| probes::add_wait(step, None));
+            }
+            (None, _) => {}
         }
     }
 }

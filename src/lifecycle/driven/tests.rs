@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use insta::assert_snapshot;
 
 use super::DrivenPod;
-use super::order::{Action, Answer, Check, Event, Order};
+use super::order::{Action, Answer, Event, Order};
 use crate::lifecycle::fact::Phase;
-use crate::lifecycle::startup::Outcome;
+use crate::lifecycle::spec::Check;
 use crate::lifecycle::tests::story::{Story, at, outline};
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::Outcome;
 
 const PROBE: &str = "{handler: exec, initial_delay_seconds: 0, period_seconds: 1, timeout_seconds: 1, success_threshold: 1, failure_threshold: 2}";
 

@@ -4,12 +4,23 @@ use crate::lifecycle::time::Time;
 
 const FIRST: usize = 3;
 const LAST: usize = 5;
+/// Attempts that differ from their neighbours are kept until there are this many.
+const MOST: usize = 24;
+
+/// An attempt that is dropped is counted in an earlier one that went the same way.
+pub trait Alike {
+    fn is_like(&self, _other: &Self) -> bool {
+        true
+    }
+}
+
+impl Alike for () {}
 
 #[derive(Debug)]
 pub struct Attempts<K, V> {
     /// Sorted by `began`.
     kept: Vec<Attempt<K, V>>,
-    /// When the latest attempt that was let go began.
+    /// When the latest attempt that was dropped began.
     omitted_until: Time,
 }
 
@@ -18,7 +29,7 @@ pub struct Attempt<K, V> {
     pub key: K,
     /// Its earliest sign.
     pub began: Time,
-    /// 1, plus the attempts that followed it and were let go.
+    /// 1, plus the attempts that followed it and were dropped.
     pub count: u32,
     pub seen: V,
 }
@@ -29,8 +40,8 @@ impl<K, V> Default for Attempts<K, V> {
     }
 }
 
-impl<K: Ord, V: Default> Attempts<K, V> {
-    /// Notes a sign of an attempt, unless it is of one that was let go.
+impl<K: Ord, V: Default + Alike> Attempts<K, V> {
+    /// Notes a sign of an attempt, unless it is of one that was dropped.
     pub fn note<Q>(&mut self, key: &Q, at: Time, update: impl FnOnce(&mut V))
     where
         Q: ToOwned<Owned = K> + ?Sized,
@@ -50,10 +61,19 @@ impl<K: Ord, V: Default> Attempts<K, V> {
         attempt.began = attempt.began.min(at);
         update(&mut attempt.seen);
         self.kept.sort_by(|a, b| (a.began, &a.key).cmp(&(b.began, &b.key)));
-        if self.kept.len() > FIRST + LAST {
-            let omitted = self.kept.remove(FIRST);
+        let mut middle = FIRST..self.kept.len().saturating_sub(LAST);
+        let repeat = middle.find(|&index| self.kept[index].seen.is_like(&self.kept[index - 1].seen));
+        if let Some(index) = repeat.or((self.kept.len() > MOST).then_some(MOST - LAST)) {
+            let omitted = self.kept.remove(index);
             self.omitted_until = self.omitted_until.max(omitted.began);
-            self.kept[FIRST - 1].count = self.kept[FIRST - 1].count.saturating_add(omitted.count);
+            self.count_before(index, omitted.count, |earlier| earlier.is_like(&omitted.seen));
+        }
+    }
+
+    /// Adds attempts that are not kept to the last one before `index` that is `like` them.
+    pub fn count_before(&mut self, index: usize, count: u32, like: impl Fn(&V) -> bool) {
+        if let Some(earlier) = self.kept[..index].iter_mut().rfind(|earlier| like(&earlier.seen)) {
+            earlier.count = earlier.count.saturating_add(count);
         }
     }
 }

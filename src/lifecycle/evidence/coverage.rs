@@ -9,8 +9,6 @@ use crate::lifecycle::time::{Micros, Time};
 pub const CATCHING_UP: Micros = Micros::seconds(5);
 /// Each source keeps this many of its latest changes of state, and as many stalls.
 const HISTORY: usize = 64;
-const OF_THE_NODE: [Source; 6] =
-    [Source::Pods, Source::Cri, Source::Containerd, Source::Files, Source::Events, Source::Ports];
 
 #[derive(Debug, Default)]
 pub struct Coverage {
@@ -40,7 +38,7 @@ impl Coverage {
             What::SourceUp(up) => self.set(fact.source, fact.at, up),
             What::Began { horizon } => {
                 (self.began, self.horizon) = (Some(now), self.horizon.max(Some(horizon)));
-                for source in OF_THE_NODE {
+                for source in Source::OF_THE_NODE {
                     self.states.entry(source).or_default().retain(|at, _| *at < last_heard);
                     self.set(source, last_heard, false);
                 }
@@ -64,6 +62,10 @@ impl Coverage {
 
     pub fn is_up(&self, source: Source) -> bool {
         self.states.get(&source).and_then(|states| states.last_key_value()).is_some_and(|(_, &up)| up)
+    }
+
+    pub fn sees_runtime(&self) -> bool {
+        Source::OF_THE_NODE.into_iter().any(|source| source.is_runtime() && self.is_up(source))
     }
 
     /// Whether the source missed any part of this time.

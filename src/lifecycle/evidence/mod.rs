@@ -1,22 +1,20 @@
-//! All that is known about one pod. Facts merge so that their order and repetition do not matter,
-//! and every list is bounded.
+//! All that is known about one pod. Every list is bounded. The node's signals may come in any order and more than
+//! once; statuses are taken in the order of the watch.
 
 mod attempts;
 mod container;
 mod coverage;
-mod node;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use attempts::{Attempt, Attempts};
-pub use container::{ContainerEvidence, Ended, Instance};
+pub use attempts::{Alike, Attempt, Attempts};
+pub use container::{ContainerEvidence, Ended, Instance, has_failed};
 pub use coverage::{CATCHING_UP, Coverage};
-pub use node::{Lease, NodeEvidence, Pull};
-pub use status::{Shown, StatusEvidence, ready_until};
+pub use status::{StatusEvidence, StatusObservation, ready_until};
 
+use super::bounds::{Bounds, keep_best, keep_first};
 use super::fact::{Claim, Fact, REPORTED_STEP_LIMIT, ReportedStep, SandboxStage, Source, VolumeStage, Warning, What};
-use super::moment::{Moment, keep_best, keep_first};
 use super::time::Time;
 
 /// The most volumes, claims, containers, networks or warnings that are followed for one pod.
@@ -32,6 +30,8 @@ pub struct Evidence {
     pub directory: Option<Time>,
     /// The latest thing that the node itself showed.
     pub last_sign: Option<Time>,
+    /// The most other pods that were starting while this one was.
+    pub other_pods: u32,
     /// By directory name.
     pub volumes: BTreeMap<String, VolumeEvidence>,
     pub claims: BTreeMap<String, ClaimEvidence>,
@@ -39,7 +39,7 @@ pub struct Evidence {
     pub sandboxes: Attempts<String, Sandbox>,
     pub containers: BTreeMap<String, ContainerEvidence>,
     /// When each port was first found open.
-    pub ports: BTreeMap<u16, BTreeSet<Moment>>,
+    pub ports: BTreeMap<u16, BTreeSet<Bounds>>,
     pub status: StatusEvidence,
     /// The latest account of each Event, oldest first.
     pub warnings: Vec<(Time, Warning)>,
@@ -67,10 +67,10 @@ pub struct ClaimEvidence {
 
 #[derive(Debug, Default)]
 pub struct Sandbox {
-    pub created: Option<Moment>,
-    pub running: Option<Moment>,
-    pub listed: Option<Moment>,
-    pub stopped: Option<Moment>,
+    pub created: Option<Bounds>,
+    pub running: Option<Bounds>,
+    pub listed: Option<Bounds>,
+    pub stopped: Option<Bounds>,
     pub pid: Option<u32>,
     pub netns: Option<String>,
     /// When its loopback interface was ready.
@@ -83,7 +83,7 @@ impl Evidence {
     pub fn note(&mut self, fact: &Fact) {
         let at = fact.at;
         self.sources.insert(fact.source);
-        if matches!(fact.source, Source::Cri | Source::Containerd | Source::Files) {
+        if fact.source.is_runtime() || fact.source == Source::Files {
             self.last_sign = self.last_sign.max(Some(at));
         }
         match &fact.what {
@@ -116,21 +116,26 @@ impl Evidence {
             }),
             What::Sandbox { stage: SandboxStage::PodReceived, .. } => keep_first(&mut self.received, at),
             What::Sandbox { id, stage } => {
-                self.sandboxes.note(id, at, |sandbox| sandbox.note(Moment::sharp(at, fact.source), stage));
+                self.sandboxes.note(id, at, |sandbox| sandbox.note(Bounds::signal(at, fact.source), stage));
             }
             What::ContainerRequested { name } => {
                 if let Some(container) = named(&mut self.containers, name) {
                     keep_first(&mut container.requested, at);
                 }
             }
+            What::ContainerLogMade { name } => {
+                if let Some(container) = named(&mut self.containers, name) {
+                    container.logs.note(&at, at, |()| {});
+                }
+            }
             What::Container { id, name, stage } => {
                 if let Some(container) = named(&mut self.containers, name) {
-                    container.note(id, Moment::sharp(at, fact.source), stage);
+                    container.note(id, Bounds::signal(at, fact.source), stage);
                 }
             }
             What::PortOpened { port, slack } if self.ports.len() < NAME_LIMIT => {
                 let openings = self.ports.entry(*port).or_default();
-                openings.insert(Moment::sharp(at, fact.source).with_slack(*slack));
+                openings.insert(Bounds::signal(at, fact.source).or_at(at - *slack));
                 if openings.len() > 4 {
                     openings.pop_first();
                 }
@@ -165,18 +170,18 @@ impl Evidence {
         }
     }
 
-    /// Lets go of the set-up, which no later startup repeats.
+    /// Drops the set-up, which no later startup repeats.
     pub fn forget_set_up(&mut self) {
         (self.volumes, self.claims, self.ports, self.warnings, self.reported) = Default::default();
     }
 
-    /// Lets go of what belongs to earlier startups of the same pod.
+    /// Drops what belongs to earlier startups of the same pod.
     pub fn begin_again(&mut self, from: Time) {
         self.status.begin_again(from);
         self.sandboxes.retain(|sandbox| sandbox.began >= from || sandbox.seen.stopped.is_none());
         for container in self.containers.values_mut() {
             container.instances.retain(|instance| instance.began >= from);
-            container.complaints.retain(|complaint| complaint.began >= from);
+            container.waiting.retain(|reason| reason.began >= from);
         }
         self.warnings.clear();
         self.reported.clear();
@@ -210,23 +215,25 @@ impl VolumeEvidence {
 }
 
 impl Attempt<String, Sandbox> {
-    /// One that is known only by its end is from before the agent, or from an earlier round or pod.
+    /// One that is known only by its end is from before the agent, or from an earlier attempt or pod.
     pub fn was_seen_to_begin(&self) -> bool {
-        self.seen.stopped.is_none_or(|end| end.at > self.began)
+        self.seen.stopped.is_none_or(|end| end.best > self.began)
     }
 }
 
+impl Alike for Sandbox {}
+
 impl Sandbox {
-    fn note(&mut self, moment: Moment, stage: &SandboxStage) {
+    fn note(&mut self, at: Bounds, stage: &SandboxStage) {
         match stage {
             SandboxStage::PodReceived => {}
-            SandboxStage::Created => keep_best(&mut self.created, moment),
+            SandboxStage::Created => keep_best(&mut self.created, at),
             SandboxStage::Running { slack, pid } => {
-                keep_best(&mut self.running, moment.with_slack(*slack));
+                keep_best(&mut self.running, at.or_at(at.best - *slack));
                 self.pid = self.pid.max(*pid);
             }
-            SandboxStage::Listed { slack } => keep_best(&mut self.listed, Moment { slack: *slack, ..moment }),
-            SandboxStage::Stopped => keep_best(&mut self.stopped, moment),
+            SandboxStage::Listed { slack } => keep_best(&mut self.listed, at.or_at(at.best - *slack)),
+            SandboxStage::Stopped => keep_best(&mut self.stopped, at),
         }
     }
 }

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::{Attempts, NAME_LIMIT};
+use crate::lifecycle::bounds::{Bounds, keep_first};
 use crate::lifecycle::fact::{Condition, Phase, PodStatus, Source};
-use crate::lifecycle::moment::{Moment, SECOND, keep_first};
+use crate::lifecycle::rules::delays::LONGEST_STATUS_UPDATE;
 use crate::lifecycle::time::{Micros, Time};
 
 /// No status is taken to be fresher than this.
 const LEAST_LAG: Micros = Micros::millis(250);
-/// A status that is later than this was held up by a watch that had died in silence, and not by the kubelet.
-const LONGEST_LAG: Micros = Micros::seconds(60);
 
 /// The first status to show something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Shown {
+pub struct StatusObservation {
     pub seen: Time,
     /// The second in which the kubelet decided it, where a condition tells.
     pub second: Option<Time>,
@@ -29,22 +28,29 @@ pub struct StatusEvidence {
     /// Statuses that were delivered between these times may have been waiting since the first.
     backlog: Option<(Time, Time)>,
     pub acknowledged: Option<Time>,
-    /// Every container has started at least once.
-    pub all_started: Option<Time>,
-    pub containers_ready: Option<Shown>,
-    pub ready: Option<Shown>,
+    pub containers_ready: Option<StatusObservation>,
+    pub ready: Option<StatusObservation>,
     /// Set if it was Ready only while unheard: the latest that it can have become so. `ready` is then the earliest.
     pub ready_by: Option<Time>,
-    pub sandbox_ready: Option<Shown>,
+    pub sandbox_ready: Option<StatusObservation>,
     pub gates: BTreeMap<String, Time>,
-    /// When the phase was final, whether that was success, and the kubelet's reason and message.
-    pub finished: Option<(Time, bool, String, String)>,
+    pub finished: Option<FinalPhase>,
     pub deleted: Option<Time>,
     pub restarts_of_all: Attempts<Time, ()>,
     pub sandbox_losses: Attempts<Time, ()>,
 }
 
-impl Shown {
+/// The first status whose phase was final.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FinalPhase {
+    pub seen: Time,
+    pub succeeded: bool,
+    /// Set if the kubelet itself refused or ended the pod: `OutOfcpu`, `Evicted`.
+    pub reason: String,
+    pub message: String,
+}
+
+impl StatusObservation {
     pub fn at(seen: Time) -> Self {
         Self { seen, second: None }
     }
@@ -61,7 +67,7 @@ impl Shown {
 pub fn ready_until(status: &PodStatus) -> Option<Time> {
     let since = status.ready.filter(|ready| !ready.holds)?.since;
     let first = status.acknowledged?;
-    since.filter(|&since| since > first + SECOND.times(2))
+    since.filter(|&since| since > first + Micros::SECOND.times(2))
 }
 
 impl StatusEvidence {
@@ -74,8 +80,8 @@ impl StatusEvidence {
         }
         let finished = matches!(status.phase, Phase::Succeeded | Phase::Failed);
         if finished {
-            let succeeded = status.phase == Phase::Succeeded;
-            keep_first(&mut self.finished, (seen, succeeded, status.reason.clone(), status.message.clone()));
+            let (succeeded, PodStatus { reason, message, .. }) = (status.phase == Phase::Succeeded, status.clone());
+            keep_first(&mut self.finished, FinalPhase { seen, succeeded, reason, message });
         }
         for gate in &status.open_gates {
             if self.gates.len() < NAME_LIMIT {
@@ -97,11 +103,11 @@ impl StatusEvidence {
 
         let runs = || status.containers.iter().map(|shown| shown.current.as_ref().or(shown.previous.as_ref()));
         let latest_start = runs().filter_map(|run| run?.started).max();
-        if self.epoch.is_some_and(|epoch| seen <= epoch || latest_start.is_none_or(|start| start + SECOND <= epoch)) {
+        if self
+            .epoch
+            .is_some_and(|epoch| seen <= epoch || latest_start.is_none_or(|start| start + Micros::SECOND <= epoch))
+        {
             return;
-        }
-        if latest_start.is_some() && runs().all(|run| run.is_some_and(|run| run.started.is_some())) {
-            keep_first(&mut self.all_started, seen);
         }
         for (first, condition, started) in [
             (&mut self.sandbox_ready, status.sandbox_ready, self.epoch),
@@ -109,15 +115,17 @@ impl StatusEvidence {
             (&mut self.ready, status.ready, latest_start),
         ] {
             if holds(condition) {
-                keep_first(first, Shown::by(seen, condition, started));
+                keep_first(first, StatusObservation::by(seen, condition, started));
             }
         }
-        let unheard = self.ready.is_none() && self.epoch.is_none() && self.overdue_since(Shown::at(seen)).is_some();
+        let unheard =
+            self.ready.is_none() && self.epoch.is_none() && self.overdue_since(StatusObservation::at(seen)).is_some();
         if let Some(until) = ready_until(status).filter(|_| unheard) {
             let first_runs =
                 status.containers.iter().filter_map(|it| it.previous.as_ref().or(it.current.as_ref())?.started);
             let all_started = first_runs.max().map_or(until, |started| started.min(until));
-            (self.ready, self.ready_by) = (Some(Shown { seen, second: Some(all_started) }), Some(until + SECOND));
+            (self.ready, self.ready_by) =
+                (Some(StatusObservation { seen, second: Some(all_started) }), Some(until + Micros::SECOND));
         }
     }
 
@@ -128,40 +136,38 @@ impl StatusEvidence {
     }
 
     /// If it came out of a backlog: the earliest that it can have happened.
-    pub fn overdue_since(&self, shown: Shown) -> Option<Time> {
-        if shown.second.is_some_and(|second| shown.seen.since(second) > LONGEST_LAG) {
+    pub fn overdue_since(&self, shown: StatusObservation) -> Option<Time> {
+        if shown.second.is_some_and(|second| shown.seen.since(second) > LONGEST_STATUS_UPDATE) {
             return shown.second;
         }
         let (from, until) = self.backlog?;
-        let overdue = (from..=until).contains(&shown.seen) && shown.second.is_none_or(|it| it + SECOND < shown.seen);
+        let overdue =
+            (from..=until).contains(&shown.seen) && shown.second.is_none_or(|it| it + Micros::SECOND < shown.seen);
         overdue.then(|| from.max(shown.second.or(self.acknowledged).unwrap_or(from)))
     }
 
     /// When it was delivered, or would have been at the latest to an agent that was listening.
-    pub fn delivered(&self, shown: Shown) -> Time {
-        self.overdue_since(shown).map_or(shown.seen, |_| self.decided(shown).at)
+    pub fn delivered(&self, shown: StatusObservation) -> Time {
+        self.overdue_since(shown).map_or(shown.seen, |_| self.decided(shown).best)
     }
 
     pub fn begin_again(&mut self, from: Time) {
         (self.epoch, self.ready_by) = (Some(from), None);
         self.backlog.take_if(|(_, until)| *until < from);
-        (self.all_started, self.containers_ready, self.ready, self.sandbox_ready) = (None, None, None, None);
+        (self.containers_ready, self.ready, self.sandbox_ready) = (None, None, None);
         self.restarts_of_all.retain(|restart| restart.began >= from);
         self.sandbox_losses.retain(|loss| loss.began >= from);
     }
 
     /// When the kubelet decided what a status shows: before its delivery, and within its condition's second.
-    pub fn decided(&self, shown: Shown) -> Moment {
-        let Some(second) = shown.second else {
-            let Some(since) = self.overdue_since(shown) else {
-                return Moment { at: shown.seen, slack: self.lag(), source: Source::Pods };
-            };
-            let ready = self.ready.and_then(|ready| Some(ready.second? + SECOND));
-            let at = ready.map_or(shown.seen, |ready| ready.min(shown.seen));
-            return Moment { at, slack: self.lag().max(at.since(since)), source: Source::Pods };
+    pub fn decided(&self, shown: StatusObservation) -> Bounds {
+        let by_end_of = |second: Option<Time>| second.map_or(shown.seen, |it| shown.seen.min(it + Micros::SECOND));
+        let (latest, earliest) = match (shown.second, self.overdue_since(shown)) {
+            (Some(second), _) => (by_end_of(shown.second), second),
+            (None, None) => (shown.seen, shown.seen - self.lag()),
+            (None, Some(since)) => (by_end_of(self.ready.and_then(|it| it.second)), since.min(shown.seen - self.lag())),
         };
-        let at = shown.seen.min(second + SECOND);
-        Moment::sharp(at, Source::Pods).with_slack(at.distance(second))
+        Bounds::signal(latest, Source::Pods).or_at(earliest)
     }
 
     /// The most that this pod's statuses can have been late, going by those that carry a time.

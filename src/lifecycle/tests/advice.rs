@@ -1,4 +1,4 @@
-//! What is advised, and the saving that is predicted.
+//! What is advised, and the saving that is predicted. The odd milliseconds are the lags of the signals.
 
 use super::ordinary::gated;
 use super::story::Story;
@@ -22,9 +22,9 @@ fn opens(story: &mut Story, millis: i64) -> &mut Story {
 #[test]
 fn the_largest_saving_comes_first() {
     let rows = [
-        ("spec.initContainers[0].image", 805),
-        ("spec.initContainers[1].image", 505),
-        ("spec.initContainers[1].startupProbe.periodSeconds", 500),
+        ("spec.initContainers[0].image", 799),
+        ("spec.initContainers[1].startupProbe.periodSeconds", 502),
+        ("spec.initContainers[1].image", 500),
         ("spec.containers[0].readinessProbe.periodSeconds", 500),
     ];
     assert_eq!(advised(&gated()), expected(rows));
@@ -38,7 +38,7 @@ fn a_saving_ends_where_another_container_becomes_the_slowest() {
     ));
     story.sandbox("s", 120, 300).launch("db-0", 305).launch("app-0", 410).noticed(1000);
     opens(&mut story, 2000).exec("db-0", 7000, 7010, 1).exec("db-0", 7990, 8000, 0).ready(11_000);
-    assert_eq!(advised(&story), expected([("spec.containers[1].readinessProbe.periodSeconds", 3000)]));
+    assert_eq!(advised(&story), expected([("spec.containers[1].readinessProbe.periodSeconds", 2987)]));
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_queued_pull_can_be_made_early_or_in_parallel() {
     story.pull("model", -1000, 5000).sandbox("s", 120, 300).pull("app", 5003, 5400).launch("app-0", 5405).ready(6000);
     assert_eq!(
         advised(&story),
-        expected([("spec.containers[0].image", 5105), ("KubeletConfiguration.serializeImagePulls", 4703)])
+        expected([("spec.containers[0].image", 5099), ("KubeletConfiguration.serializeImagePulls", 4703)])
     );
 }
 
@@ -69,7 +69,7 @@ fn a_queued_pull_can_be_made_early_or_in_parallel() {
 fn merging_init_containers_saves_their_overhead_and_not_their_work() {
     let mut story = Story::new("containers: [{name: a, role: init}, {name: b, role: init}, {name: app}]");
     story.sandbox("s", 120, 300).launch("a-0", 305).exit("a-0", 500, 0).launch("b-0", 1300).exit("b-0", 5000, 0);
-    assert_eq!(advised(story.launch("app-0", 5300).ready(6000)), expected([("spec.initContainers", 900)]));
+    assert_eq!(advised(story.launch("app-0", 5300).ready(6000)), expected([("spec.initContainers", 905)]));
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_slow_hook_goes_last_only_if_another_container_could_warm_up_meanwhile() {
     };
     assert_eq!(
         advised(opens(&mut hooked(&format!("readiness_probe: {probe}")), 9500).ready(10_000)),
-        expected([("spec.containers", 4105)])
+        expected([("spec.containers", 4109)])
     );
     assert_eq!(advised(hooked("").ready(5010)), []);
 }

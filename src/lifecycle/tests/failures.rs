@@ -4,13 +4,13 @@ use insta::assert_snapshot;
 
 use super::ordinary::PROBE;
 use super::story::{Story, at};
-use crate::lifecycle::assemble::STEP_LIMIT;
 use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::{Claim, Phase, ReportedStep, Source, VolumeStage, Warning, What};
-use crate::lifecycle::startup::{Outcome, Value};
+use crate::lifecycle::layout::steps::STEP_LIMIT;
 use crate::lifecycle::time::Micros;
+use crate::lifecycle::trace::{Outcome, Value};
 
-fn warning(reason: &str, message: &str, count: u32) -> What {
+pub fn warning(reason: &str, message: &str, count: u32) -> What {
     What::Warning(Warning {
         id: reason.into(),
         reason: reason.into(),
@@ -100,19 +100,19 @@ fn a_pull_waits_behind_another_and_names_it() {
 }
 
 #[test]
-fn the_queue_after_a_sidecars_probe_begins_as_the_probe_passes() {
+fn the_queue_after_a_sidecars_probe_begins_with_the_next_sync() {
     let mut story = Story::new(&format!(
         "containers: [{{name: proxy, role: sidecar, startup_probe: {{handler: exec, {PROBE}}}}}, {{name: app}}]"
     ));
-    story
-        .pull("model", 500, 5000)
-        .sandbox("s", 120, 300)
-        .launch("proxy-0", 305)
-        .exec("proxy-0", 2000, 2030, 0)
-        .started("proxy-0", 2050);
-    let startups = story.pull("app", 5003, 5400).launch("app-0", 5405).ready(6000).startups();
-    let queue = startups[0].steps.iter().find(|step| step.kind == "wait.pull_queue").unwrap();
-    assert_eq!((queue.start, queue.end), (at(2030), Some(at(5003))));
+    story.pull("model", 500, 5000).sandbox("s", 120, 300).launch("proxy-0", 305);
+    // The sync that noticed the start, and when the next can follow the probe.
+    for (noticed, asked) in [(1000, 2034), (1500, 2500)] {
+        let mut story = story.clone();
+        story.noticed(noticed).exec("proxy-0", 2000, 2030, 0).started("proxy-0", 2050);
+        let startups = story.pull("app", 5003, 5400).launch("app-0", 5405).ready(6000).startups();
+        let queue = startups[0].steps.iter().find(|step| step.kind == "wait.pull_queue").unwrap();
+        assert_eq!((queue.start.since(at(0)).0 / 1000, queue.end), (asked, Some(at(5003))));
+    }
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn a_restarted_kubelet_that_briefly_shows_a_probe_as_passed_is_not_believed() {
     story.status(5300, |status| status.containers[0].started = false).started("proxy-0", 9000);
     let startups = story.launch("app-0", 9010).ready(10_000).startups();
     let probe = startups[0].steps.iter().find(|step| step.kind == "startup_probe").unwrap();
-    assert_eq!(probe.end, Some(at(9000)));
+    assert_eq!(probe.end, Some(at(8992)));
 }
 
 #[test]
@@ -219,7 +219,7 @@ fn a_stuck_pod_is_reported_once_while_it_is_stuck_and_again_at_its_end() {
     );
     let [Output::Stuck(stuck), Output::Finished(finished)] = &story.outputs()[..] else { panic!("{}", story.told()) };
     assert_eq!((stuck.as_of, &*stuck.current_step().unwrap().kind), (at(300_100), "wait.backoff"));
-    assert_eq!((finished.outcome, finished.stuck, finished.sli), (Outcome::Deleted, true, None));
+    assert_eq!((finished.outcome, finished.stuck, finished.subject.sli), (Outcome::Deleted, true, None));
     let unannounced = finished.steps.iter().filter(|step| !finished.announced.contains(&step.id));
     assert_eq!(unannounced.map(|step| &*step.kind).collect::<Vec<_>>(), ["wait.backoff"]);
 }
@@ -259,7 +259,10 @@ fn an_api_server_whose_clock_is_ahead_is_flagged_and_no_length_is_negative() {
     let mut story = Story::before_arrival("containers: [{name: app}]");
     story.spec.created = at(30_000);
     let startups = story.arrives(100).sandbox("s", 120, 300).launch("app-0", 305).ready(1000).startups();
-    assert_eq!((startups[0].clock_skew, startups[0].sli), (Some(Micros::millis(29_900)), Some(Micros::millis(900))));
+    assert_eq!(
+        (startups[0].subject.clock_skew, startups[0].subject.sli),
+        (Some(Micros::millis(29_900)), Some(Micros::millis(900)))
+    );
     assert_eq!(startups[0].duration(), Micros::millis(900));
 }
 
@@ -267,6 +270,6 @@ fn an_api_server_whose_clock_is_ahead_is_flagged_and_no_length_is_negative() {
 fn a_reported_step_nests_in_the_work_around_it_and_takes_its_share() {
     let mut story = Story::new("containers: [{name: app}]");
     let step = ReportedStep { kind: "vm.boot".into(), subject: String::new(), end: at(2900), attributes: Vec::new() };
-    story.sandbox("s", 120, 300).launch("app-0", 305).fact(500, Source::Reported, What::Reported(step));
-    assert_snapshot!(story.ready(3000).told());
+    story.sandbox("s", 120, 3000).launch("app-0", 3005).fact(500, Source::Reported, What::Reported(step));
+    assert_snapshot!(story.ready(4000).told());
 }

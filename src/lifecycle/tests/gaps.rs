@@ -7,8 +7,9 @@ use super::recordings;
 use super::story::{SETTINGS, Story, at, outline, outputs};
 use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::fact::{Condition, ContainerStage, Fact, SandboxStage, Source, What};
-use crate::lifecycle::startup::{Outcome, Startup};
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::Outcome;
 use crate::recording::Entry;
 use crate::system::clock_check::of_the_agent;
 
@@ -42,7 +43,7 @@ fn a_pod_that_was_ready_before_the_agent_is_rebuilt_unless_it_arrived_before_the
     story.ready(1400);
     let [rebuilt] = &finished(heard_later(&story, 60_000, -1000))[..] else { panic!("not one startup") };
     assert_eq!((rebuilt.outcome, rebuilt.end, rebuilt.reconstructed), (Outcome::Ready, Some(at(2000)), true));
-    assert_eq!((rebuilt.sli, rebuilt.trace_id), (None, story.startups()[0].trace_id));
+    assert_eq!((rebuilt.subject.sli, rebuilt.trace_id), (None, story.startups()[0].trace_id));
     assert_eq!(rebuilt.steps.last().unwrap().uncertainty, Micros::seconds(1));
     assert_eq!(finished(heard_later(&story, 60_000, 30_000)), []);
 }
@@ -120,7 +121,7 @@ fn a_rebuilt_pod_waits_neither_behind_its_own_image_nor_for_more_than_a_probes_p
     let lengths = |kind: &str| -> Vec<_> {
         steps.iter().filter(|it| it.kind == kind).map(|it| it.length(at(0)).0 / 1000).collect()
     };
-    assert_eq!(["wait.pull_queue", "pull", "wait.probe"].map(lengths), [vec![], vec![4200], vec![2000]]);
+    assert_eq!(["wait.pull_queue", "pull", "wait.probe"].map(lengths), [vec![], vec![4194], vec![2000]]);
 }
 
 #[test]
@@ -137,7 +138,9 @@ fn a_minute_without_a_kubelet_is_neither_a_pull_nor_a_create() {
     for story in [pulled, cached, requested] {
         let startup = &story.startups()[0];
         let cause = startup.largest_cause().unwrap();
-        assert_eq!((cause.kind, cause.share), ("wait.unexplained", Micros::millis(60_200)));
+        assert_eq!(cause.kind, "wait.unexplained");
+        // The sign that ends it lags by up to 6 ms.
+        assert!((60_194..=60_200).contains(&(cause.share.0 / 1000)), "{cause:?}");
     }
 }
 
@@ -233,5 +236,5 @@ fn on_a_busy_node_a_queued_pull_may_have_begun_long_before_its_lease() {
     }
     let startup = &story.startups()[0];
     let pull = startup.steps.iter().find(|step| step.kind == "pull").unwrap();
-    assert_eq!((pull.start, pull.uncertainty), (at(5500), Micros::millis(1500)));
+    assert_eq!((pull.start, pull.start - pull.uncertainty), (at(5500) - Micros(1440), at(4000)));
 }

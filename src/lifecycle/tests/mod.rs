@@ -3,7 +3,9 @@
 mod advice;
 mod documented;
 mod failures;
+mod faults;
 mod gaps;
+mod honest;
 mod ordinary;
 mod properties;
 pub mod recordings;

@@ -5,7 +5,7 @@ use insta::assert_snapshot;
 use super::story::{Story, at, outputs};
 use crate::lifecycle::fact::{Claim, ContainerStage, Source, What};
 use crate::lifecycle::spec::Mount;
-use crate::lifecycle::startup::Value;
+use crate::lifecycle::trace::Value;
 
 pub const PROBE: &str =
     "initial_delay_seconds: 0, period_seconds: 2, timeout_seconds: 1, success_threshold: 1, failure_threshold: 3";
@@ -47,7 +47,7 @@ fn every_kind_of_work_in_order() {
 
 #[test]
 fn containers_are_ready_to_start_at_the_sandboxs_end_before_any_pull() {
-    assert_eq!(gated().startups()[0].ready_to_start_containers, Some(at(3300)));
+    assert_eq!(gated().startups()[0].subject.ready_to_start_containers, Some(at(3300)));
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_static_pod_that_comes_back_under_its_uid_is_another_trace() {
     let [first, second] = &story.startups()[..] else { panic!("{}", story.told()) };
     assert_eq!((first.start, second.start), (at(50), at(20_050)));
     assert_ne!(first.trace_id, second.trace_id);
-    assert_eq!((first.duration(), second.restart), (second.duration(), None));
+    assert_eq!((first.duration(), second.subject.restart), (second.duration(), None));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 
 use super::story::Story;
 use crate::lifecycle::fact::SandboxStage;
-use crate::lifecycle::rules::{AfterExit, after_exit};
+use crate::lifecycle::rules::exits::{AfterExit, after_exit};
 use crate::lifecycle::spec::PodSpec;
 
 /// The first round of a pod whose sidecar can restart all containers, as on Kubernetes 1.36.
@@ -39,7 +39,7 @@ fn restarting_all_containers_after_ready_is_a_new_startup_linked_to_the_first() 
     let story = restarted_after_ready();
     assert_snapshot!(story.told());
     let startups = story.startups();
-    assert_eq!(startups[1].restart.unwrap().1, startups[0].trace_id);
+    assert_eq!(startups[1].subject.restart.unwrap().1, startups[0].trace_id);
     assert_ne!(startups[1].trace_id, startups[0].trace_id);
 }
 
@@ -102,7 +102,7 @@ fn the_first_matching_rule_then_the_containers_policy_then_the_pods_decide_a_res
     ] {
         let spec: PodSpec =
             serde_saphyr::from_str(&format!("restart_policy: {pod}\ncontainers: [{{{container}}}]")).unwrap();
-        assert_eq!(after_exit(&spec, &spec.containers[0], code), expected, "{pod} {container} {code}");
+        assert_eq!(after_exit(&spec, &spec.containers[0], Some(code)), expected, "{pod} {container} {code}");
     }
 }
 

@@ -87,7 +87,7 @@ impl Story {
         self.node(begin + 2, Source::Files, What::NamespaceMade { netns: id.into() }).network(id, "lo", begin + 10)
     }
 
-    fn network(&mut self, id: &str, interface: &str, millis: i64) -> &mut Self {
+    pub fn network(&mut self, id: &str, interface: &str, millis: i64) -> &mut Self {
         let ready = What::NetworkReady {
             sandbox: id.into(),
             interface: interface.into(),
@@ -138,7 +138,7 @@ impl Story {
 
     pub fn exec(&mut self, id: &str, begin: i64, end: i64, code: i32) -> &mut Self {
         self.container(id, begin, ContainerStage::ExecBegun { exec: begin.to_string() });
-        self.container(id, end, ContainerStage::ExecEnded { exec: begin.to_string(), code })
+        self.container(id, end, ContainerStage::ExecEnded { exec: begin.to_string(), code, failures: 0 })
     }
 
     fn shown(&mut self, id: &str) -> &mut ContainerStatus {
@@ -228,23 +228,26 @@ fn name_of(id: &str) -> &str {
     id.split('-').next().unwrap()
 }
 
-/// One line a step: its start and end in milliseconds after `origin`, and its share of the critical path.
+/// One line a step: its start and end in milliseconds after `origin`, its share of the critical path, its uncertainty
+/// and its source. Then one for each piece of advice.
 pub fn outline(startup: &Startup, origin: Time) -> String {
     let millis = |time: Time| ((time.0 - origin.0) / 1000).to_string();
     let mut text = format!(
         "{} {} {}..{}",
-        startup.spec.name,
+        startup.subject.spec.name,
         startup.outcome.name(),
         millis(startup.start),
         millis(startup.as_of)
     );
-    startup.restart.iter().for_each(|(trigger, _)| write!(text, " after {}", trigger.name()).unwrap());
-    startup.sli.iter().for_each(|sli| write!(text, " sli {}", sli.0 / 1000).unwrap());
+    startup.subject.restart.iter().for_each(|(trigger, _)| write!(text, " after {}", trigger.name()).unwrap());
+    startup.subject.sli.iter().for_each(|sli| write!(text, " sli {}", sli.0 / 1000).unwrap());
     for step in &startup.steps {
         let (start, end) = (millis(step.start), step.end.map(millis).unwrap_or_default());
         let indent = if step.parent.is_some() { "  " } else { "" };
         let name = format!("{} {}", step.kind, step.subject);
-        write!(text, "\n{start:>7} {end:>7} {:>6}  {indent}{}", step.critical.0 / 1000, name.trim_end()).unwrap();
+        let [critical, uncertainty] = [step.critical, step.uncertainty].map(|length| length.0 / 1000);
+        let (source, name) = (step.source.name(), name.trim_end());
+        write!(text, "\n{start:>7} {end:>7} {critical:>6} ±{uncertainty:<5} {source:<10} {indent}{name}").unwrap();
         if step.attempt > 1 && !step.kind.starts_with("wait.") {
             write!(text, " #{}", step.attempt).unwrap();
         }
@@ -252,6 +255,9 @@ pub fn outline(startup: &Startup, origin: Time) -> String {
             write!(text, " x{}", step.count).unwrap();
         }
         step.failure.iter().for_each(|failure| write!(text, " FAILED {}", failure.reason).unwrap());
+    }
+    for advice in &startup.advice {
+        write!(text, "\nadvice {} saves {}", advice.field, advice.saving.0 / 1000).unwrap();
     }
     text + "\n"
 }

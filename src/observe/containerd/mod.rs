@@ -186,7 +186,7 @@ impl Reader<'_> {
                 ContainerStage::Exited { code, reason: String::new() }
             }
             Stage::ExecBegun { exec } => ContainerStage::ExecBegun { exec },
-            Stage::ExecEnded { exec, code } => ContainerStage::ExecEnded { exec, code },
+            Stage::ExecEnded { exec, code } => ContainerStage::ExecEnded { exec, code, failures: 0 },
         };
         self.outlet.send(at, pod, about(stage)).await;
     }

@@ -217,6 +217,7 @@ fn places(kubelet_root: &Path, roots: &Roots) -> Vec<(PathBuf, Place)> {
         (roots.netns_root.clone(), Place::Namespaces),
         (roots.cni_results_root.clone(), Place::CniResults),
         (roots.pod_log_root.clone(), Place::Logs),
+        (roots.container_log_root.clone(), Place::LogLinks),
     ]
 }
 

@@ -44,6 +44,10 @@ pub enum Place {
     Logs,
     /// `NAMESPACE_NAME_UID` under the log root.
     PodLogs,
+    /// A container's directory in that, which holds a log for each instance.
+    ContainerLogs(String),
+    /// The links to all containers' logs, named `POD_NAMESPACE_CONTAINER-ID.log`.
+    LogLinks,
     Namespaces,
     CniResults,
 }
@@ -82,6 +86,7 @@ impl Place {
             (Self::Markers, _) => Self::Marker(name.strip_prefix("wrapped_").unwrap_or(name).to_owned()),
             (Self::CsiDrivers, _) if name != "volumeDevices" => Self::CsiDriver,
             (Self::Logs, _) if self.pod_in(name).is_some() => Self::PodLogs,
+            (Self::PodLogs, _) => Self::ContainerLogs(name.to_owned()),
             _ => return None,
         })
     }
@@ -119,6 +124,13 @@ impl Place {
             (Self::CsiDriver, _) => What::StagingBegun { staging: name.to_owned() },
             (Self::Logs, _) if !pod.is_empty() => What::SandboxRequested,
             (Self::PodLogs, _) => What::ContainerRequested { name: name.to_owned() },
+            // A rotated log has a time after `.log`.
+            (Self::ContainerLogs(container), _) if name.ends_with(".log") => {
+                What::ContainerLogMade { name: container.clone() }
+            }
+            (Self::LogLinks, _) if let Some((_, id)) = name.trim_end_matches(".log").rsplit_once('-') => {
+                What::ContainerLogLinked { id: id.to_owned() }
+            }
             (Self::Namespaces, _) => What::NamespaceMade { netns: name.to_owned() },
             (Self::CniResults, _) => {
                 let network = documents::network(path)?;

@@ -27,7 +27,7 @@ use super::json;
 use super::store::{Record, Store};
 use crate::api::{ReportStepRequest, ReportStepResponse};
 use crate::lifecycle::fact::{Fact, REPORTED_STEP_LIMIT, Source, What};
-use crate::lifecycle::startup::{Outcome, TraceId};
+use crate::lifecycle::trace::{Outcome, TraceId};
 use crate::system::clock;
 use crate::system::sync::lock;
 

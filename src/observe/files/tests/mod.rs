@@ -25,6 +25,7 @@ impl Node {
         let roots = Roots {
             kubelet_root: None,
             pod_log_root: root.path().join("log/pods"),
+            container_log_root: root.path().join("log/containers"),
             cni_results_root: root.path().join("cni/results"),
             netns_root: root.path().join("run/netns"),
         };

@@ -1,0 +1,143 @@
+//! Signals that name no pod: pulls, network namespaces, checkpoints and log links.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::leases::Leases;
+use crate::lifecycle::bounds::{Bounds, keep_first};
+use crate::lifecycle::evidence::Coverage;
+use crate::lifecycle::fact::{Fact, LayerStage, What};
+use crate::lifecycle::image;
+use crate::lifecycle::time::{Micros, Time};
+
+/// Each history keeps this many of its latest entries.
+const HISTORY: usize = 1024;
+
+#[derive(Debug, Default)]
+pub struct Node {
+    pub coverage: Coverage,
+    /// When each pod that now awaits an image asked for it.
+    pub awaiting_pull: BTreeMap<String, Time>,
+    /// Some sandbox's networks ended out of their order, so the runtime sets them up side by side.
+    pub(super) networks_overlap: bool,
+    pub(super) leases: Leases,
+    pub(super) layers: BTreeSet<(Time, LayerStage)>,
+    pub(super) checkpoints: BTreeSet<Time>,
+    pub(super) stagings: History<Option<Time>>,
+    pub(super) log_links: History<Option<Time>>,
+    pub(super) namespaces: History<Namespace>,
+    pulls: BTreeMap<(Time, String), Pull>,
+}
+
+/// The end of a pull. A runtime tells of it once for each name of the image.
+#[derive(Clone, Debug)]
+pub struct Pull {
+    pub end: Bounds,
+    /// Canonical.
+    pub image: String,
+    pub bytes: Option<u64>,
+    /// `namespace/name` of the pod that had waited longest for it.
+    pub pod: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Namespace {
+    pub made: Option<Time>,
+    pub removed: Option<Time>,
+    /// The network that was set up in it last, which also shows that its pod is known.
+    pub latest_network: Option<(Time, String)>,
+}
+
+/// Entries by name, of which the oldest are dropped.
+#[derive(Debug, Default)]
+pub struct History<V> {
+    /// When each was first heard of.
+    ages: BTreeMap<String, Time>,
+    entries: BTreeMap<(Time, String), V>,
+}
+
+impl<V: Default> History<V> {
+    fn note(&mut self, name: &str, at: Time, update: impl FnOnce(&mut V)) {
+        let first = self.ages.entry(name.to_owned()).or_insert(at);
+        let mut value = self.entries.remove(&(*first, name.to_owned())).unwrap_or_default();
+        update(&mut value);
+        *first = at.min(*first);
+        self.entries.insert((*first, name.to_owned()), value);
+        if self.entries.len() > HISTORY
+            && let Some(((_, oldest), _)) = self.entries.pop_first()
+        {
+            self.ages.remove(&oldest);
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&V> {
+        self.entries.get(&(*self.ages.get(name)?, name.to_owned()))
+    }
+
+    pub fn since(&self, from: Time) -> impl Iterator<Item = &V> {
+        self.entries.range((from, String::new())..).map(|(_, value)| value)
+    }
+}
+
+impl Node {
+    /// Tells whether the fact bears on the pods that await an image. `puller` names the likeliest pod for one.
+    pub fn note(&mut self, fact: &Fact, puller: impl FnOnce(&str) -> Option<String>) -> bool {
+        let at = fact.at;
+        match &fact.what {
+            What::LeaseMade { id } => self.leases.made(id, at),
+            What::LeaseGone { id, last_listed } => {
+                self.leases.gone(id, *last_listed, at, |from, until| {
+                    self.pulls.range((from, String::new())..).next().is_some_and(|((end, _), _)| *end <= until)
+                });
+            }
+            What::ImagePulled { image, bytes, slack } => {
+                let (image, end) = (image::canonical(image), Bounds::signal(at, fact.source).or_at(at - *slack));
+                self.pulls.entry((at, image.clone())).or_insert(Pull {
+                    end,
+                    pod: puller(&image),
+                    image,
+                    bytes: *bytes,
+                });
+                if self.pulls.len() > HISTORY {
+                    self.pulls.pop_first();
+                }
+            }
+            What::NamespaceMade { netns } => self.namespaces.note(netns, at, |known| keep_first(&mut known.made, at)),
+            What::NamespaceRemoved { netns } => self.namespaces.note(netns, at, |it| keep_first(&mut it.removed, at)),
+            What::NetworkReady { netns, interface, .. } if !netns.is_empty() => self.namespaces.note(netns, at, |it| {
+                // Loopback comes first, so it sorts as the empty name.
+                let this = (at, if interface == "lo" { String::new() } else { interface.clone() });
+                let other = it.latest_network.get_or_insert_with(|| this.clone());
+                self.networks_overlap |= other.0 != at && (other.0 < at) != (other.1 < this.1) && other.1 != this.1;
+                *other = this.max(other.clone());
+            }),
+            What::StagingBegun { staging } => self.stagings.note(staging, at, |begun| *begun = Some(at).max(*begun)),
+            What::ContainerLogLinked { id } => self.log_links.note(id, at, |linked| keep_first(linked, at)),
+            What::Layer(stage) => remember(&mut self.layers, (at, *stage)),
+            What::Claims(_) => remember(&mut self.checkpoints, at),
+            _ => {}
+        }
+        matches!(fact.what, What::ImagePulled { .. } | What::LeaseMade { .. } | What::LeaseGone { .. })
+    }
+
+    /// The pulls that ended from `from` to `until`, in order.
+    pub(super) fn pulls(&self, from: Time, until: Time) -> impl DoubleEndedIterator<Item = &Pull> + Clone {
+        let range = (from, String::new())..(until.max(from) + Micros(1), String::new());
+        self.pulls.range(range).map(|(_, pull)| pull)
+    }
+
+    pub(super) fn namespace(&self, name: &str) -> Namespace {
+        self.namespaces.get(name).cloned().unwrap_or_default()
+    }
+
+    /// The times from `from` to `until` at which the kubelet wrote its DRA checkpoint, the latest first.
+    pub(super) fn checkpoints(&self, from: Time, until: Time) -> impl Iterator<Item = Time> {
+        self.checkpoints.range(..=until).rev().copied().take_while(move |&written| written >= from)
+    }
+}
+
+fn remember<T: Ord>(history: &mut BTreeSet<T>, entry: T) {
+    history.insert(entry);
+    if history.len() > HISTORY {
+        history.pop_first();
+    }
+}

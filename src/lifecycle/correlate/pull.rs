@@ -1,0 +1,164 @@
+//! A pull and the queue before it, on any runtime. CRI shows only that an image has arrived, so there the start is
+//! when the pod asked, and no queue is claimed.
+
+use super::node::Pull;
+use super::{EvidenceWindow, containerd, lags};
+use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN};
+use crate::lifecycle::fact::Source;
+use crate::lifecycle::layout::Rest;
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::rules::{Due, Wait};
+use crate::lifecycle::spec::Volume;
+use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::{image, kind, reason};
+
+/// The most from an image's arrival to the first sign of its container.
+const HAND_OFF: Micros = Micros::millis(150);
+
+pub struct Request<'a> {
+    pub subject: &'a str,
+    pub image: &'a str,
+    /// It is pulled even if the node has it.
+    pub always: bool,
+    pub due: Due,
+    /// The first sign of what follows the pull.
+    pub followed: Option<Bounds>,
+}
+
+/// When a pull began.
+pub struct Turn<'a> {
+    pub start: Bounds,
+    /// If it had to wait: since when, and behind what.
+    pub queued: Option<(Bounds, Option<&'a Pull>)>,
+}
+
+impl Turn<'_> {
+    pub fn at(start: Bounds) -> Self {
+        Self { start, queued: None }
+    }
+}
+
+impl Request<'_> {
+    /// When the kubelet asked for the image, if that is known.
+    pub fn asked(&self) -> Option<Bounds> {
+        self.due.resumed()
+    }
+
+    pub fn follows_at_once(&self) -> bool {
+        self.due.wait == Wait::None
+    }
+
+    /// The pull, after its queue if it had one.
+    pub fn operations(&self, turn: Turn<'_>, end: Option<Bounds>) -> Vec<Operation> {
+        let queue = turn.queued.map(|(asked, ahead)| {
+            let mut queue = Operation::new(kind::WAIT_PULL_QUEUE, self.subject, asked, Some(turn.start));
+            queue.set_known("podspan.ahead.image", ahead.map(|pull| &*pull.image));
+            queue.set_known("podspan.ahead.pod", ahead.and_then(|pull| pull.pod.as_deref()));
+            queue
+        });
+        let mut pull = Operation::new(kind::PULL, self.subject, turn.start, end);
+        pull.set("container.image.name", self.image);
+        queue.into_iter().chain([pull]).collect()
+    }
+
+    /// The pull, if one has ended since it was due.
+    pub fn finished(&self, window: &EvidenceWindow<'_>) -> Option<Vec<Operation>> {
+        let until = self.followed.map_or(window.until, |followed| followed.latest - SIGNAL_MARGIN);
+        // A poll can find the image after a container has been made from it.
+        let ends = window.node.pulls(self.due.at.earliest, until + Micros::SECOND);
+        let image = ends.clone().next().map(|_| image::canonical(self.image))?;
+        let mut ends = ends.filter(|pull| pull.image == image && pull.end.earliest + SIGNAL_MARGIN <= until);
+        // With nothing after it to go by, it is the first that began in time. A later one is a retry, or another pod's.
+        let began_in_time = |pull: &&Pull| containerd::lease_of(window, self, pull, pull.end.best).is_some();
+        let pull = ends.clone().take_while(|_| self.followed.is_none()).find(began_in_time).or(ends.next_back())?;
+        // The call returns a little after the image has arrived under all its names, and the kubelet's next move
+        // shows when.
+        let mut names = window.node.pulls(pull.end.best, until.min(pull.end.best + window.lateness()));
+        let arrived = names.rfind(|other| image::is_alias(&image, &other.image)).unwrap_or(pull).end;
+        let returned = self.followed.filter(|followed| followed.best.since(arrived.best) < window.lateness());
+        let unreturned = || lags::PULL_RETURN.after(arrived, window.set_up_gauge());
+        let end = returned.map_or_else(unreturned, |returned| Bounds { source: arrived.source, ..returned });
+
+        // Another pod may have fetched the image before this one asked for it, or again after it was here.
+        let sees_pulls = containerd::sees_pulls(window, pull.end.best);
+        let lease = containerd::lease_of(window, self, pull, end.best).filter(|_| sees_pulls);
+        let asked = self.asked().filter(|asked| asked.earliest + SIGNAL_MARGIN < pull.end.best);
+        let asked = asked.map(|asked| asked.not_after(pull.end.best));
+        let was_asking = asked.is_some() && (self.follows_at_once() || lease.is_some() || !sees_pulls);
+        let went_on = self.followed.is_some_and(|followed| followed.earliest.since(arrived.best) < HAND_OFF);
+        let prompt = until.since(self.asked().unwrap_or(self.due.at).best) < window.lateness();
+        let cached = || window.node.pulls(Time::MIN, self.due.at.earliest).any(|it| it.image == image);
+        if !(was_asking || went_on) || (!self.always && prompt && cached()) {
+            return None;
+        }
+        let sign = lease.or_else(|| containerd::unlisted_start(window.node, self, pull).filter(|_| sees_pulls));
+        let turn = match (sign, asked) {
+            (Some(sign), _) => containerd::turn(window, self, sign),
+            // It may have been queued behind any pull that ended meanwhile, or behind none.
+            (None, Some(asked)) => {
+                let mut others = window.node.pulls(asked.best, pull.end.best - SIGNAL_MARGIN);
+                let latest = others.rfind(|other| !image::is_alias(&image, &other.image)).map(|it| it.end.best);
+                Turn::at(Bounds { source: Source::Inferred, ..asked.or_at(latest.unwrap_or(asked.best)) })
+            }
+            (None, None) => Turn::at(Bounds::inferred(end.best).or_at(self.due.at.earliest)),
+        };
+        let mut operations = self.operations(turn, Some(end));
+        let own = operations.last_mut()?;
+        own.set_known("podspan.image.size_bytes", pull.bytes.and_then(|bytes| i64::try_from(bytes).ok()));
+        containerd::split(window.node, own);
+        Some(operations)
+    }
+
+    /// The attempts that a status first showed as refused at `shown`, as one.
+    pub fn refused(&self, window: &EvidenceWindow<'_>, shown: Time, count: u32, message: &str) -> Vec<Operation> {
+        let asked = self.asked().filter(|asked| asked.best < shown);
+        let (turn, end) = match asked {
+            Some(asked) if containerd::sees_pulls(window, shown) => {
+                let (turn, end) = containerd::turn_of_refused(window, self, asked, shown);
+                let at_once = Bounds { source: Source::Inferred, ..turn.start.or_at(turn.start.latest + HAND_OFF) };
+                (turn, end.unwrap_or(at_once))
+            }
+            Some(asked) => (Turn::at(asked), Bounds::inferred(shown).or_at(asked.earliest)),
+            None => {
+                let sometime = Bounds::inferred(shown).or_at(self.due.at.earliest);
+                (Turn::at(sometime), sometime)
+            }
+        };
+        let mut operations = self.operations(turn, Some(end));
+        if let Some(pull) = operations.last_mut() {
+            pull.fail(reason::classify(kind::PULL, message), message);
+            (pull.count, pull.retried_unseen) = (count.max(1), true);
+        }
+        operations
+    }
+
+    /// What a pull that has not ended is doing now, if that can be told.
+    pub fn unfinished(&self, window: &EvidenceWindow<'_>) -> Vec<Operation> {
+        match self.asked() {
+            Some(asked) if containerd::sees_pulls(window, window.until) => containerd::unfinished(window, self, asked),
+            // Nothing else between two containers takes long.
+            Some(asked) if window.is_up(Source::Cri) && window.until.since(asked.best) > window.lateness() => {
+                self.operations(Turn::at(Bounds { source: Source::Inferred, ..asked }), None)
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// The kubelet pulls an image volume between the sandbox and the first container. A cached image leaves no sign,
+/// so only a pull that is seen holds anything back.
+pub fn of_image_volume(
+    window: &EvidenceWindow<'_>,
+    volume: &Volume,
+    due: Due,
+    followed: Option<Time>,
+) -> (Vec<Operation>, Rest) {
+    let image = volume.image.as_deref().unwrap_or_default();
+    // What follows may be another pull, which hides this one's return.
+    let request = Request { subject: &volume.name, image, always: true, due, followed: None };
+    let until = followed.unwrap_or(window.until);
+    let finished = request.finished(&EvidenceWindow { until, ..*window });
+    let operations = finished.or_else(|| followed.is_none().then(|| request.unfinished(window))).unwrap_or_default();
+    let rest = if operations.is_empty() { Rest::Nothing } else { Rest::Awaited };
+    (operations, rest)
+}

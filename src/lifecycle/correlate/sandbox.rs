@@ -1,0 +1,183 @@
+//! Attempts at the sandbox, each with its networks.
+
+use super::window::{Warnings, failed_unseen};
+use super::{EvidenceWindow, lags};
+use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN, first_of};
+use crate::lifecycle::evidence::{Attempt, Sandbox};
+use crate::lifecycle::fact::Source;
+use crate::lifecycle::layout::Rest;
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::rules::{Due, Wait};
+use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::{kind, reason};
+
+/// A runtime that has the pause image makes the network namespace within this long of the request.
+const NAMESPACE_DELAY: Micros = Micros::millis(200);
+/// Networks that end closer together than this ran side by side: the later had no time to run alone.
+const SHORTEST_NETWORK: Micros = Micros::millis(75);
+
+pub(super) fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option<Time>) -> (Vec<Operation>, Rest) {
+    let warnings = window.warnings(|warning| warning.reason == "FailedCreatePodSandBox");
+    let attempts: Vec<_> = window.sandboxes().collect();
+    let mut requested = requested(window, due.at.best);
+    let first_begin = attempts.first().map_or(window.until, |first| begin_of(window, first).best);
+    let mut operations = Vec::new();
+
+    // On a new node the kubelet makes no attempt until the runtime reports a network.
+    if let Some(not_ready) = window.warnings(|warning| warning.reason == "NetworkNotReady")
+        && requested.map_or(first_begin, |it| it.best).since(due.at.best) > Micros::SECOND
+    {
+        let refused = operations.push_mut(failed_unseen(kind::SANDBOX, "", due.at, due.at.latest + Micros::SECOND));
+        refused.fail(reason::NETWORK_NOT_READY, not_ready.message);
+    }
+
+    let seen_failures = attempts.iter().filter(|attempt| attempt.seen.running.is_none()).map(|attempt| attempt.count);
+    let unseen_failures = seen_failures.fold(warnings.map_or(0, |warnings| warnings.count), u32::saturating_sub);
+    let begin = requested.unwrap_or(due.at);
+    if first_begin.since(begin.best) > Micros::SECOND {
+        let abandoned = requested.and_then(|requested| abandoned_namespace(window, requested.best, first_begin));
+        if unseen_failures > 0 || abandoned.is_some() {
+            let failed = operations.push_mut(failed_unseen(kind::SANDBOX, "", begin, begin.latest + Micros::SECOND));
+            (failed.end, requested) = (abandoned.or(failed.end), None);
+            fail(failed, warnings, abandoned.is_some(), unseen_failures.max(1));
+        }
+    }
+
+    for (index, attempt) in attempts.iter().enumerate() {
+        let begin = requested.take().unwrap_or_else(|| {
+            let (sign, previous) = (begin_of(window, attempt), operations.last().and_then(|it: &Operation| it.end));
+            // A log directory that outlived an earlier pod with this UID shows no request, but the same sync made one.
+            match previous.is_none() && due.wait == Wait::None && sign.best.since(due.at.best) < window.lateness() {
+                true => due.at.or_at(sign.best),
+                false if sign.source == Source::Files => lags::PLUGIN_START.before(sign, window.set_up_gauge()),
+                // Some runtimes make the record only after the networks.
+                false => sign.or_at(previous.unwrap_or(due.at).earliest),
+            }
+        });
+        let operation =
+            operations.push_mut(of_attempt(window, attempt, begin, attempts.get(index + 1), followed, warnings));
+        if operation.failure.is_none() {
+            break;
+        }
+    }
+    operations.extend(requested.filter(|_| followed.is_none()).map(|at| Operation::new(kind::SANDBOX, "", at, None)));
+    operations.iter_mut().for_each(|operation| operation.describe_sandbox(window.spec));
+    // The volumes' wait ends with the request, even if nothing more of the sandbox was seen.
+    operations.extend(requested.filter(|_| followed.is_some()).map(|at| Operation::unobserved(at, Some(at))));
+    let blind = operations.is_empty() && !window.node.coverage.sees_runtime() && !window.is_up(Source::Files);
+    (operations, if blind { Rest::Unobserved } else { Rest::Awaited })
+}
+
+/// When the kubelet set out to make the first sandbox, which was after `from`. It makes the pod's log directory then,
+/// and with DRA on it has just written its checkpoint, even for a pod with no claim.
+pub(super) fn requested(window: &EvidenceWindow<'_>, from: Time) -> Option<Bounds> {
+    let directory = window.pod.sandbox_requested.filter(|&at| window.holds(at))?;
+    let by_lag = lags::SANDBOX_REQUEST.before(Bounds::file(directory), window.set_up_gauge());
+    let mut checkpoints = window.node.checkpoints(by_lag.earliest.max(from), directory);
+    let Some(latest) = checkpoints.next().filter(|_| window.spec.claims.is_empty()) else { return Some(by_lag) };
+    // Of several, any may be this pod's.
+    let written = Bounds::file(latest).or_at(checkpoints.last().unwrap_or(latest) - SIGNAL_MARGIN);
+    Some(lags::VOLUME_DIRECTORY.before(written, window.set_up_gauge()))
+}
+
+fn of_attempt(
+    window: &EvidenceWindow<'_>,
+    attempt: &Attempt<String, Sandbox>,
+    begin: Bounds,
+    next: Option<&&Attempt<String, Sandbox>>,
+    followed: Option<Time>,
+    warnings: Option<Warnings<'_>>,
+) -> Operation {
+    let (sandbox, gauge) = (&attempt.seen, window.set_up_gauge());
+    let namespace = window.node.namespace(sandbox.netns.as_deref().unwrap_or_default());
+    let networked = sandbox.networks.values().map(|(ready, _)| *ready).max();
+    let last_sign = networked.unwrap_or(attempt.began);
+    let abandoned = first_of([namespace.removed.map(Bounds::file), sandbox.stopped]);
+    let abandoned = abandoned.or(next.map(|next| Bounds::inferred(last_sign).or_at(next.began)));
+    let used = followed.filter(|&followed| abandoned.is_none_or(|abandoned| followed < abandoned.best));
+    let running = sandbox.running.map(|running| returned(window, sandbox, running, last_sign, followed));
+    let running = running.or(used.map(|used| Bounds::inferred(last_sign).or_at(used)));
+
+    let mut operation = Operation::new(kind::SANDBOX, "", begin, running.or(abandoned));
+    operation.set("podspan.sandbox.id", &*attempt.key);
+    let made = namespace.made.map_or(begin.or_at(begin.latest + NAMESPACE_DELAY), Bounds::file);
+    // Loopback is begun with the other networks and has next to nothing to do.
+    let loopback = sandbox.loopback.map(|ready| Bounds::file(ready.min(networked.unwrap_or(ready))));
+    let plugins = loopback.map_or(made, |ready| lags::PLUGIN_START.before(ready, gauge).not_before(made.best));
+    let ends = sandbox.networks.iter().map(|(interface, (ready, name))| {
+        (&**interface, &**name, lags::PLUGIN_END.before(Bounds::file(*ready), gauge))
+    });
+    operation.parts = networks(plugins, ends, window.node.networks_overlap);
+    let in_network = namespace.made.is_some() && networked.is_none();
+    match (running, abandoned) {
+        (None, Some(_)) => fail(&mut operation, warnings, in_network, attempt.count),
+        (None, None) if in_network => _ = operation.part(kind::NETWORK, plugins, None),
+        _ => {}
+    }
+    operation
+}
+
+/// A sandbox's networks, from each one's interface, name and end. Only the ends show, so a network that ended well
+/// after the one before it is taken to have followed it, unless the runtime is known to `overlap` them.
+pub fn networks<'a>(
+    begin: Bounds,
+    ends: impl Iterator<Item = (&'a str, &'a str, Bounds)>,
+    overlap: bool,
+) -> Vec<Operation> {
+    let mut previous: Option<Bounds> = None;
+    let network = |(interface, name, end): (&str, &str, Bounds)| {
+        let start = match previous.replace(end).filter(|previous| !overlap && previous.best < end.best) {
+            Some(previous) if end.best.since(previous.best) > SHORTEST_NETWORK => previous.or_at(begin.earliest),
+            Some(previous) => begin.or_at(previous.best),
+            None => begin,
+        };
+        let mut network = Operation::new(kind::NETWORK, interface, start, Some(end));
+        network.set("podspan.network.name", name);
+        network
+    };
+    ends.map(network).collect()
+}
+
+/// When `RunPodSandbox` returned. `last_sign` is the latest that is known of the sandbox before it ran.
+fn returned(
+    window: &EvidenceWindow<'_>,
+    sandbox: &Sandbox,
+    running: Bounds,
+    last_sign: Time,
+    followed: Option<Time>,
+) -> Bounds {
+    let followed = followed.unwrap_or(Time::MAX).max(last_sign);
+    if running.source == Source::Cri {
+        // A poll finds it late. After a gap that is far too late, and its networks' end is the better guess.
+        let found = running.not_after(followed).not_before(last_sign.min(running.best));
+        let in_a_gap = running.uncertainty() > NAMESPACE_DELAY.times(2) && !sandbox.networks.is_empty();
+        return if in_a_gap { found.moved_to(found.best.min(last_sign + NAMESPACE_DELAY)) } else { found };
+    }
+    let gauge = running.best.since(sandbox.created.map_or(running.best, |created| created.best));
+    let returned = lags::SANDBOX_RETURN.after(running, gauge);
+    // CRI lists a sandbox as the call returns.
+    let listed = sandbox.listed.filter(|listed| !window.missed(Source::Cri, running.best, listed.best));
+    let returned = listed.map_or(returned, |it| returned.not_before(it.earliest).not_after(it.best));
+    returned.not_after(followed.max(running.best))
+}
+
+fn begin_of(window: &EvidenceWindow<'_>, attempt: &Attempt<String, Sandbox>) -> Bounds {
+    let namespace = attempt.seen.netns.as_deref().and_then(|name| window.node.namespace(name).made);
+    let first = first_of([namespace.map(Bounds::file), attempt.seen.created]);
+    first.unwrap_or(Bounds::around(attempt.began, Micros::SECOND, Source::Inferred))
+}
+
+/// The end of a first attempt that left no result: a namespace that no other pod is known to own, made on the
+/// request's heels and removed again.
+fn abandoned_namespace(window: &EvidenceWindow<'_>, requested: Time, before: Time) -> Option<Bounds> {
+    let since = window.node.namespaces.since(requested);
+    let mut candidates = since.take_while(|it| it.made.is_none_or(|made| made <= requested + NAMESPACE_DELAY));
+    let only = candidates.next().filter(|only| candidates.next().is_none() && only.latest_network.is_none())?;
+    only.made.and(only.removed).filter(|&removed| removed < before && !window.spec.host_network).map(Bounds::file)
+}
+
+fn fail(operation: &mut Operation, warnings: Option<Warnings<'_>>, in_network: bool, count: u32) {
+    let general = if in_network { reason::NETWORK_FAILED } else { reason::RUNTIME_FAILED };
+    let why = warnings.map_or(general, |warnings| reason::classify(kind::SANDBOX, warnings.message));
+    operation.fail(why, warnings.unwrap_or_default().message).count = count;
+}

@@ -1,0 +1,115 @@
+//! From what is due in a startup to what the sources should look at.
+
+use std::collections::BTreeSet;
+
+use crate::lifecycle::evidence::Evidence;
+use crate::lifecycle::kind;
+use crate::lifecycle::layout::PodAttempt;
+use crate::lifecycle::rules::{Phase, Unit, delays};
+use crate::lifecycle::spec::Container;
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::Step;
+use crate::lifecycle::wants::{Ports, Troubled, Wants};
+
+/// A step of the set-up that runs for this long may be failing in a way that only an Event tells.
+const STALL: Micros = Micros::seconds(3);
+/// Each starting pod that makes the node busy adds this: they are slow because they take turns.
+const QUEUEING: Micros = Micros::millis(500);
+
+/// What is due or under way in a pod attempt.
+pub struct Pending {
+    /// By the container's place in the spec.
+    phases: Vec<(usize, Phase)>,
+    /// If a container awaits its image: when the kubelet first asked for it, or the end of time if that is not known.
+    pub pull_asked: Option<Time>,
+}
+
+/// One starting pod's part in [`Wants`].
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct PodWants {
+    /// Each with whether it is pulled even if the node has it.
+    images: Vec<(String, bool)>,
+    ports: Option<Ports>,
+    troubled: Option<Troubled>,
+    owned: bool,
+}
+
+impl Pending {
+    pub fn of(attempt: &PodAttempt) -> Self {
+        let mut pending = Self { phases: Vec::new(), pull_asked: None };
+        for stage in attempt.stages.iter().flatten() {
+            let (Unit::Container(index), Some(phase)) = (stage.unit, stage.progress.phase) else { continue };
+            pending.phases.push((index, phase));
+            if phase == Phase::Pull {
+                let asked = stage.released.resumed().filter(|_| stage.progress.reached.is_none());
+                pending.pull_asked =
+                    Some(asked.map_or(Time::MAX, |at| at.best).min(pending.pull_asked.unwrap_or(Time::MAX)));
+            }
+        }
+        pending
+    }
+}
+
+impl PodWants {
+    pub fn of(startup: &Startup, pending: &Pending, evidence: &Evidence, excess_starting_pods: u32) -> Self {
+        let spec = &startup.subject.spec;
+        let (mut images, mut ports) = (Vec::new(), BTreeSet::new());
+        let image_of = |container: &Container| (container.image.clone(), container.always_pull);
+        // Image volumes are pulled just before the first container's image.
+        if evidence.live_sandbox().is_some() && pending.phases.iter().all(|&(_, phase)| phase == Phase::Pull) {
+            images.extend(spec.volumes.iter().filter_map(|volume| Some((volume.image.clone()?, true))));
+        }
+        for &(index, phase) in &pending.phases {
+            let container = &spec.containers[index];
+            images.extend((phase == Phase::Pull).then(|| image_of(container)));
+            if matches!(phase, Phase::PostStart | Phase::StartupProbe | Phase::ReadinessProbe) {
+                let probes = [container.startup_probe, container.readiness_probe];
+                ports.extend(probes.into_iter().filter_map(|probe| probe?.handler.port()));
+            }
+            // The next container may begin to pull before any fact says so.
+            let holds_the_next = matches!(phase, Phase::Start | Phase::PostStart | Phase::StartupProbe);
+            images.extend(spec.containers.get(index + 1).filter(|_| holds_the_next).map(image_of));
+        }
+        let pid = evidence.live_sandbox().and_then(|sandbox| sandbox.pid).filter(|_| !ports.is_empty());
+        let failed = startup.steps.iter().filter(|step| step.failure.is_some() && step.kind != kind::PROBE_ATTEMPT);
+        let failures = failed.count() as u32;
+        let mut running = startup.steps.iter().filter(|step| step.end.is_none());
+        let stalled = startup.stuck || running.any(|step| may_be_failing(step, startup, excess_starting_pods));
+        Self {
+            images,
+            ports: pid.map(|pid| Ports { pid, ports }),
+            troubled: (failures > 0 || stalled).then(|| Troubled { namespace: spec.namespace.clone(), failures }),
+            owned: spec.fs_group.is_some(),
+        }
+    }
+
+    pub fn gather<'a>(pods: impl Iterator<Item = (&'a String, &'a Self)>, cached: impl Fn(&str) -> bool) -> Wants {
+        let mut all = Wants::default();
+        for (uid, wants) in pods {
+            all.starting.insert(uid.clone());
+            let pulled = wants.images.iter().filter(|(image, always)| *always || !cached(image));
+            all.images.extend(pulled.map(|(image, _)| image.clone()));
+            all.ports.extend(wants.ports.clone().map(|ports| (uid.clone(), ports)));
+            all.troubled.extend(wants.troubled.clone().map(|troubled| (uid.clone(), troubled)));
+            all.owned.extend(wants.owned.then(|| uid.clone()));
+        }
+        all
+    }
+}
+
+fn may_be_failing(step: &Step, startup: &Startup, excess_starting_pods: u32) -> bool {
+    let length = step.length(startup.as_of) - QUEUEING.times(excess_starting_pods.into());
+    let mut volumes = startup.subject.spec.volumes.iter();
+    length
+        > match &*step.kind {
+            // A missing ConfigMap or Secret leaves no trace but its Event.
+            kind::VOLUME if volumes.any(|it| it.name == step.subject && it.is_from_the_cache()) => delays::CACHE_SYNC,
+            kind::VOLUME if startup.steps.iter().any(|part| part.parent == Some(step.id)) => STALL.times(10),
+            kind::ADMIT | kind::VOLUME | kind::DRA | kind::WAIT_UNEXPLAINED => STALL,
+            kind::SANDBOX if !startup.steps.iter().any(|it| it.kind == kind::NETWORK && it.end.is_none()) => STALL,
+            // Attaching, networks and probes are slow on a healthy node too.
+            kind::NETWORK | kind::STARTUP_PROBE | kind::READINESS_PROBE => STALL.times(10),
+            _ => return false,
+        }
+}

@@ -1,0 +1,26 @@
+//! When and in which order a pod's containers are stopped. Numbers index the spec's containers.
+
+#[cfg(all(feature = "run", target_os = "linux"))]
+use crate::lifecycle::spec::Role;
+use crate::lifecycle::spec::{PodSpec, RestartPolicy};
+
+/// Whether a lost sandbox is replaced. If not, the pod has failed. `kuberuntime/kuberuntime_manager.go`,
+/// `computePodActions`.
+pub fn replaces_a_lost_sandbox(pod: &PodSpec, has_made_a_container: bool) -> bool {
+    pod.restart_policy != RestartPolicy::Never || !has_made_a_container
+}
+
+/// Which of the `running` containers get their signal now, as the pod ends: all but the sidecars together, then
+/// the sidecars one by one, the last first. `kuberuntime/kuberuntime_termination_order.go`.
+#[cfg(all(feature = "run", target_os = "linux"))]
+pub fn next_to_stop(pod: &PodSpec, running: impl Iterator<Item = usize>) -> Vec<usize> {
+    let (mut sidecars, others): (Vec<_>, Vec<_>) = running.partition(|&it| pod.containers[it].role == Role::Sidecar);
+    if others.is_empty() { Vec::from_iter(sidecars.pop()) } else { others }
+}
+
+/// Which of the `remaining` containers is removed next, before all start again: regular ones first, and last the
+/// one whose exit asked for it. `kuberuntime/kuberuntime_manager.go` in 1.36, `getContainersToReset`.
+#[cfg(all(feature = "run", target_os = "linux"))]
+pub fn next_to_remove(pod: &PodSpec, remaining: impl Iterator<Item = usize>, cause: Option<usize>) -> Option<usize> {
+    remaining.min_by_key(|&index| (Some(index) == cause, pod.containers[index].role != Role::Regular, index))
+}

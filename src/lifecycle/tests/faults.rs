@@ -1,0 +1,94 @@
+//! Recordings of the lab, in `tests/faults`, that invite a wrong answer.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::recordings;
+use super::story::outputs;
+use crate::api::trouble;
+use crate::lifecycle::engine::Output;
+use crate::lifecycle::startup::Startup;
+use crate::lifecycle::time::{Micros, Time};
+
+fn replay(name: &str) -> Vec<Output> {
+    outputs(recordings::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/faults/{name}.jsonl"))))
+}
+
+fn last(name: &str) -> Arc<Startup> {
+    replay(name).last().unwrap().startup().clone()
+}
+
+/// The kind and reason of each failed step.
+pub fn failures(startup: &Startup) -> Vec<(&str, &str)> {
+    startup.steps.iter().filter_map(|step| Some((&*step.kind, step.failure.as_ref()?.reason))).collect()
+}
+
+/// How long the steps of this kind took, in milliseconds.
+pub fn lengths(startup: &Startup, kind: &str) -> Vec<i64> {
+    startup.steps.iter().filter(|step| step.kind == kind).map(|step| step.length(startup.as_of).0 / 1000).collect()
+}
+
+#[test]
+fn a_slow_config_map_has_not_failed() {
+    let startup = last("invented-mount-failed");
+    assert_eq!((failures(&startup), lengths(&startup, "wait.backoff")), (vec![], vec![]));
+    assert_eq!(lengths(&startup, "volume").len(), 9);
+}
+
+#[test]
+fn a_pod_does_not_queue_behind_its_own_second_container() {
+    let startup = last("self-queue");
+    assert_eq!(lengths(&startup, "wait.pull_queue"), [0; 0]);
+    assert!(matches!(lengths(&startup, "pull")[..], [0, 4120..4160, 150..190]), "{:?}", lengths(&startup, "pull"));
+    assert!(startup.advice.iter().all(|advice| advice.change != "parallel_pulls"));
+}
+
+#[test]
+fn unlimited_parallel_pulls_never_queue() {
+    let outputs = replay("parallel-unlimited");
+    assert!(outputs.len() > 4);
+    for startup in outputs.iter().map(Output::startup) {
+        assert_eq!((lengths(startup, "wait.pull_queue").len(), lengths(startup, "pull").len()), (0, 1));
+    }
+}
+
+#[test]
+fn an_events_count_is_shared_among_the_instances() {
+    let startup = last("probe-count-multiplied");
+    let attempts = startup.steps.iter().filter(|step| step.kind == "probe.attempt");
+    assert_eq!(attempts.map(|step| step.count).collect::<Vec<_>>(), [3; 6]);
+}
+
+#[test]
+fn the_spans_of_a_stuck_pod_leave_no_hole() {
+    let [Output::Stuck(stuck), Output::Finished(finished)] = &replay("stuck-trace-hole")[..] else { panic!() };
+    let sent_then = stuck.steps.iter().filter(|step| stuck.announced.contains(&step.id));
+    let sent_last = finished.steps.iter().filter(|step| !finished.announced.contains(&step.id));
+    let mut spans: Vec<(Time, Time)> = sent_then.chain(sent_last).map(|it| (it.start, it.end.unwrap())).collect();
+    spans.sort();
+    let covered = spans.into_iter().fold(finished.start, |until, (start, end)| {
+        assert!(start.since(until) < Micros::millis(50), "no span from {until} to {start}");
+        until.max(end)
+    });
+    assert_eq!(covered, finished.as_of);
+}
+
+#[test]
+fn a_memory_kill_outranks_the_probe_that_failed_before_it() {
+    let startup = last("oom-called-probe-failed");
+    assert_eq!(trouble::current_failure(&startup).unwrap().reason, "out_of_memory");
+}
+
+#[test]
+fn a_container_that_the_kubelet_stopped_neither_crashed_nor_became_ready() {
+    for name in ["evicted", "deadline"] {
+        let startup = last(name);
+        assert_eq!(failures(&startup), [("readiness_probe", "interrupted")], "{name}");
+        assert_eq!((lengths(&startup, "wait.probe"), lengths(&startup, "wait.backoff")), (vec![], vec![]), "{name}");
+    }
+}
+
+#[test]
+fn crashes_before_a_moment_of_readiness_are_failed_steps() {
+    assert_eq!(failures(&last("crashloop-ready")), [("run", "exited"); 2]);
+}
