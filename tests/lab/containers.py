@@ -40,6 +40,7 @@ class Launch:
     probes: list[tuple[float, str, bool]] = field(default_factory=list)
     killed: float | None = None
     failed_startup_probe: bool = False
+    failed_liveness_probe: bool = False
 
 
 def seconds(duration: str) -> float:
@@ -67,6 +68,9 @@ def launches(log: Log) -> list[Launch]:
                 reason = "Refused"
             if not IMAGE_STATUS.search(message):
                 latest[name].events.setdefault(reason, (time, message))
+            launch = running.get(name)
+            if launch and "failed liveness probe" in message:
+                launch.failed_liveness_probe = True
             if reason == "Started":
                 running[name] = latest[name]
         elif (found := PROBED.search(line)) and found[3] in running:
@@ -121,6 +125,8 @@ def probe_steps(launch: Launch, spec: dict, until: float) -> Iterator[Step]:
                     yield optional("probe.attempt", name, "error")
     if launch.failed_startup_probe and launch.killed and launch.killed <= until:
         yield failure("startup_probe", name)
+    if launch.failed_liveness_probe:
+        yield optional("readiness_probe", name, "error")
 
 
 def exit_steps(launch: Launch, kind: str, instance: Instance | None, until: float) -> Iterator[Step]:

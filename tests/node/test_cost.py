@@ -199,7 +199,9 @@ def test_a_saturated_node_is_still_traced_exactly(tmp_path: Path) -> None:
 
     assert counted == BURST + 1
     assert len(verdict.missing) <= 0.01 * verdict.steps
+    assert verdict.invented == []
     assert verdict.error(0.95) <= 250
+    assert verdict.within >= 0.95
 
 
 def test_frozen_through_a_burst_it_holds_nothing_up(tmp_path: Path) -> None:

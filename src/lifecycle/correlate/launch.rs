@@ -191,12 +191,14 @@ impl<'a> ContainerAttempt<'a> {
         let exec = exec.and_then(|exec| exec.seen.as_ref());
         // Nothing else happens in the pod while a hook runs, and a status follows its end by up to a relist.
         let (shown, exit) = (self.window.delivered(self.instance.shown_running), self.exit.map(|(at, _)| at.best));
-        let over_by = first_of([self.followed.filter(|&at| at > from.best), shown, exit]);
+        let went_on = first_of([self.followed.filter(|&at| at > from.best), shown]);
+        let over_by = first_of([went_on, exit]);
         let end = match (handler, exec) {
+            // The kubelet sleeps on even if the container exits.
             (Some(Handler::Sleep { seconds }), _) => {
                 let slept =
                     Bounds::around(from.best + Micros::seconds(seconds.into()), from.uncertainty(), Source::Inferred);
-                Some(slept.not_after(over_by.unwrap_or(Time::MAX))).filter(|end| end.best <= self.window.until)
+                Some(slept.not_after(went_on.unwrap_or(Time::MAX))).filter(|end| end.best <= self.window.until)
             }
             (_, Some(exec)) => Some(self.after_exec(exec.at, over_by.unwrap_or(Time::MAX))),
             (_, None) => over_by.map(|by| {
@@ -210,7 +212,8 @@ impl<'a> ContainerAttempt<'a> {
             self.window.warnings(|it| it.reason == "FailedPostStartHook" && it.container == self.container.name);
         let code = exec.map(|exec| exec.code).filter(|&code| code != 0);
         // A container that a status never showed running may have been killed for its hook, or may have crashed.
-        let in_doubt = exec.is_none() && shown.is_none() && self.exit.is_some_and(|(_, exit)| exit.code != Some(0));
+        let unseen = exec.is_none() && shown.is_none() && !matches!(handler, Some(Handler::Sleep { .. }));
+        let in_doubt = unseen && self.exit.is_some_and(|(_, exit)| exit.code != Some(0));
         if code.is_some() || (in_doubt && event.is_some()) {
             hook.fail(reason::HOOK_FAILED, event.unwrap_or_default().message);
             hook.set_known("process.exit.code", code.map(i64::from));

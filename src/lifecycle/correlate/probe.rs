@@ -15,6 +15,8 @@ use crate::lifecycle::{kind, reason};
 
 type Exec = Attempt<String, Option<Ended>>;
 
+/// How unevenly the runtime begins the execs of one probe.
+const EXEC_JITTER: Micros = Micros::millis(200);
 /// The exit codes of a process that SIGKILL or SIGTERM ended.
 const SIGNALLED: [i32; 2] = [137, 143];
 
@@ -54,10 +56,11 @@ pub fn operation(attempt: &ContainerAttempt<'_>, phase: Phase) -> Operation {
     let mut operation = passed.map_or_else(|| attempt.until_exit(phase), |_| attempt.next(phase, passed));
     operation.describe_probe(probe);
     let message = events(window, container, check).unwrap_or_default().message;
-    for exec in execs.iter().filter(|it| has_failed(&it.seen) && by_exec.is_none_or(|passed| it.began < passed.best)) {
+    let failures = execs.into_iter().filter(|it| has_failed(&it.seen) && by_exec.is_none_or(|at| it.began < at.best));
+    for (exec, count) in own_failures(failures.collect(), confusable.then_some(probe.period())) {
         let Some(end) = &exec.seen else { continue };
         let failed = operation.part(kind::PROBE_ATTEMPT, Bounds::signal(exec.began, end.at.source), Some(end.at));
-        failed.fail(reason::PROBE_FAILED, message).set("process.exit.code", i64::from(end.code)).count = exec.count;
+        failed.fail(reason::PROBE_FAILED, message).set("process.exit.code", i64::from(end.code)).count = count;
     }
     let Some(passed) = passed else { return operation };
 
@@ -79,6 +82,22 @@ pub fn operation(attempt: &ContainerAttempt<'_>, phase: Phase) -> Operation {
     operation
 }
 
+/// The failed execs and how many attempts each stands for. If another probe's are among them, only as many are kept
+/// as this probe's `period` has room for.
+fn own_failures(mut execs: Vec<&Exec>, period: Option<Micros>) -> impl Iterator<Item = (&Exec, u32)> {
+    let mut room = u32::MAX;
+    if let (Some(period), Some(first), Some(last)) = (period, execs.first(), execs.last()) {
+        let periods = (last.began.since(first.began) + EXEC_JITTER).0 / period.0.max(1);
+        execs.dedup_by(|later, kept| later.count == 1 && later.began.since(kept.began) + EXEC_JITTER < period);
+        room = u32::try_from((periods + 1).saturating_sub(execs.len() as i64).max(0)).unwrap_or(u32::MAX);
+    }
+    execs.into_iter().map(move |exec| {
+        let omitted = exec.count.saturating_sub(1).min(room);
+        room -= omitted;
+        (exec, 1 + omitted)
+    })
+}
+
 /// When a status, or the container that a sidecar let through, shows that the probe had passed.
 fn decided(attempt: &ContainerAttempt<'_>, check: Check) -> Option<Bounds> {
     let ContainerAttempt { window, container, instance, exit, .. } = *attempt;
@@ -90,6 +109,10 @@ fn decided(attempt: &ContainerAttempt<'_>, check: Check) -> Option<Bounds> {
     let let_through = let_through.map(|at| Bounds::inferred(at).or_at(from));
     let decided = window.decided(shown);
     if shown.is_none_or(|shown| window.pod.status.overdue_since(shown).is_none()) {
+        // A probe goes to the pod's address, so the kubelet can credit an instance with its successor's answer.
+        let started = || window.instances(&container.name).filter_map(|it| it.seen.started);
+        let replaced = |by: &Bounds| started().any(|it| Some(it) > instance.started && it.best < by.best);
+        let decided = decided.filter(|it| !replaced(it));
         return decided.map(|it| it.not_after(let_through.map_or(it.best, |by| by.best))).or(let_through);
     }
     // A status out of a backlog dates only the last of the pod's probes to pass.

@@ -9,7 +9,7 @@ use crate::lifecycle::layout::Rest;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::delays::{CACHE_SYNC, VOLUME_BACKOFF, VOLUME_PASS};
 use crate::lifecycle::rules::{Due, Wait};
-use crate::lifecycle::spec::{FsGroupPolicy, Volume};
+use crate::lifecycle::spec::{FsGroupPolicy, PodSpec, Volume};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{kind, reason};
 
@@ -144,7 +144,7 @@ impl SetUp<'_> {
 
     /// A claimed volume is taken up once the kubelet has read its claim, and a later one waited to be attached.
     fn awaited_attach(&self, until: Time) -> bool {
-        self.volume.claim.is_some() && until.since(self.due.at.best) > self.window.lateness()
+        takes_its_claim(self.window.spec, self.volume) && until.since(self.due.at.best) > self.window.lateness()
     }
 
     /// The attempts that an Event shows to have failed by `until`, before they made a directory.
@@ -155,6 +155,11 @@ impl SetUp<'_> {
         failed.fail(reason::classify(kind::VOLUME, message), message).count = count;
         Some(failed)
     }
+}
+
+/// A claim that several volumes name is set up once, under the last name.
+fn takes_its_claim(spec: &PodSpec, volume: &Volume) -> bool {
+    volume.claim.is_some() && spec.volumes.iter().rfind(|other| other.claim == volume.claim) == Some(volume)
 }
 
 fn warnings_about<'a>(
@@ -197,7 +202,7 @@ fn directory_of<'a>(window: &EvidenceWindow<'a>, volume: &Volume) -> Option<(&'a
             .iter()
             .filter_map(|other| other.claim.as_ref().map_or(Some(&other.name), |_| named(other)))
             .collect();
-        let mut unmatched = spec.volumes.iter().filter(|other| other.claim.is_some() && named(other).is_none());
+        let mut unmatched = spec.volumes.iter().filter(|other| takes_its_claim(spec, other) && named(other).is_none());
         let place = unmatched.position(|other| other.name == volume.name)?;
         pod.volumes.iter().filter(|(directory, _)| !taken.contains(directory)).nth(place)
     })

@@ -198,6 +198,47 @@ fn a_passing_liveness_probe_is_not_counted_among_the_failed_attempts() {
 }
 
 #[test]
+fn a_failing_liveness_probe_does_not_double_the_failed_attempts() {
+    let probe = format!("{{handler: exec, {PROBE}}}");
+    for periods in [3, 40] {
+        let mut story =
+            Story::new(&format!("containers: [{{name: app, readiness_probe: {probe}, liveness_probe: {probe}}}]"));
+        story.sandbox("s", 120, 300).launch("app-0", 305).noticed(1000);
+        for begin in (1..=periods).flat_map(|period| [period * 2000, period * 2000 + 700]) {
+            story.exec("app-0", begin, begin + 30, 1);
+        }
+        let startups = story.startups();
+        let counts = startups[0].steps.iter().filter(|it| it.failure.is_some()).map(|it| i64::from(it.count));
+        assert_eq!(counts.sum::<i64>(), periods);
+    }
+}
+
+#[test]
+fn a_sleep_hook_outlasts_its_container() {
+    let mut story = Story::new("containers: [{name: app, post_start: {sleep: {seconds: 3}}}]");
+    story.sandbox("s", 120, 300).launch("app-0", 305).exit("app-0", 1400, 0).noticed(3500);
+    let hooks = lengths(&story.launch("app-1", 3600).ready(7000).startups()[0], "post_start");
+    assert!(matches!(hooks[..], [2970..=3000, 3000]), "{hooks:?}");
+}
+
+#[test]
+fn an_instance_that_is_shown_ready_after_it_was_replaced_did_not_pass() {
+    let mut story = Story::new(&format!("containers: [{{name: app, readiness_probe: {}}}]", tcp_probe()));
+    story.sandbox("s", 120, 300).launch("app-0", 305).noticed(1000).ready(7400);
+    story.exit("app-0", 6400, 137).launch("app-1", 6570).ready(7460);
+    assert_eq!(failures(&story.startups()[0]), [("readiness_probe", "exited")]);
+}
+
+#[test]
+fn a_claim_that_two_volumes_name_is_not_waiting_to_be_attached() {
+    let claim = |name| format!("{{name: {name}, kind: persistentVolumeClaim, claim: both}}");
+    let mut story = Story::new(&format!("volumes: [{}, {}]\ncontainers: [{{name: app}}]", claim("a"), claim("b")));
+    let startup = &story.volume("pv", "csi", 300, 500).until(15_000).startups()[0];
+    let ended = ["a", "b"].map(|name| step(startup, "volume", name).end);
+    assert_eq!((lengths(startup, "volume.attach"), ended), (vec![], [None, Some(at(500))]));
+}
+
+#[test]
 fn the_links_and_logs_of_a_container_date_its_calls_on_a_busy_node() {
     let mut story = Story::new("containers: [{name: app}]");
     story.sandbox("s", 120, 300).launch("app-0", 305).fact(
