@@ -155,11 +155,15 @@ pub fn add_unseen_failures(window: &EvidenceWindow<'_>, container: &Container, o
         let mut probed: Vec<_> = operations.iter_mut().filter(|it| it.kind == phase.kind()).collect();
         let mut left = events.uncounted(kind::PROBE_ATTEMPT, probed.iter().flat_map(|it| &it.parts));
         probed.retain(|it| it.start.earliest < events.latest + Micros::SECOND);
-        let last = probed.len().saturating_sub(1);
-        for (index, operation) in probed.into_iter().enumerate() {
+        // An instance takes the failures that killed it, and those for which the later ones had no time.
+        let room = |it: &Operation| it.end_or(window.until).since(it.start.best).0 / probe.period().0.max(1) + 1;
+        let mut later_room: i64 = probed.iter().map(|it| room(it)).sum();
+        for operation in probed {
+            later_room -= room(operation);
             let killed =
                 operation.parts.is_empty() && operation.exit.is_some_and(|it| it.cause == ExitCause::Probe(check));
-            let count = if index == last { left } else { left.min(probe.failure_threshold * u32::from(killed)) };
+            let overflow = left.saturating_sub(u32::try_from(later_room).unwrap_or(u32::MAX));
+            let count = overflow.max(left.min(probe.failure_threshold * u32::from(killed)));
             if count > 0 {
                 // No time depends on an Event.
                 let sometime = Bounds::inferred(operation.start.best).or_at(operation.end_or(window.until));
