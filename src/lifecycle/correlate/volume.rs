@@ -123,6 +123,8 @@ impl SetUp<'_> {
         let delay = begun.since(due.best);
         let attached = first && self.awaited_attach(begun);
         let start = match () {
+            // A token is requested before its directory is made, and an API server that is coming back is slow.
+            () if !first && self.volume.token => own.or_at(due.earliest),
             () if !first || self.due.wait == Wait::Unobserved => own,
             // The kubelet reads each claim before it takes up the volumes that follow.
             () if self.volume.token && self.window.spec.volumes.iter().any(|it| it.claim.is_some()) => due.or_at(begun),
