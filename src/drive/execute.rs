@@ -17,14 +17,13 @@ use super::handler::{Endpoint, Target, launch_failure};
 use super::manifest::Instance;
 use super::node::SetUp;
 use super::runtime::said;
+use crate::lifecycle::driven::MINIMAL_GRACE;
 use crate::lifecycle::driven::order::{Action, Answer, Event, Grace, Network, Order};
 use crate::lifecycle::spec::Check;
 use crate::lifecycle::spec::PodSpec;
 use crate::observe;
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
-/// The least time that the kubelet leaves between SIGTERM and SIGKILL.
-const MINIMAL_GRACE: Duration = Duration::from_secs(2);
 /// Where a pod on the host's network, which has no address of its own, is reached.
 const HOST_ADDRESS: &str = "127.0.0.1";
 
@@ -191,7 +190,8 @@ impl<'a> Executor<'a> {
                 tracing::warn!(pod = self.spec.name, container = container.name, "preStop failed: {error:#}");
             }
         }
-        let least = self.machine.options.grace_period.map_or(MINIMAL_GRACE, |cap| MINIMAL_GRACE.min(cap.into()));
+        let least =
+            Duration::from(self.machine.options.grace_period.map_or(MINIMAL_GRACE, |cap| MINIMAL_GRACE.min(cap)));
         let rest = period.saturating_sub(begun.elapsed()).max(least);
         self.machine.runtime.stop(&order.container, rest).await.map_err(said)
     }

@@ -11,11 +11,12 @@ use super::call::traced;
 use super::cri_wire as cri;
 use super::cri_wire::image_service_client::ImageServiceClient;
 use super::cri_wire::runtime_service_client::RuntimeServiceClient;
+use crate::lifecycle::driven::RUNTIME_CALL;
 use crate::observe::{self, Failure};
 
 /// The kubelet's own limits on a call, on making a sandbox and on a reply.
-const CALL_LIMIT: Duration = Duration::from_secs(120);
-const SANDBOX_LIMIT: Duration = Duration::from_secs(240);
+const CALL_LIMIT: Duration = Duration::from_micros(RUNTIME_CALL.0.unsigned_abs());
+const SANDBOX_LIMIT: Duration = CALL_LIMIT.saturating_mul(2);
 const REPLY_LIMIT: usize = 16 << 20;
 
 pub type Labels = BTreeMap<String, String>;

@@ -20,6 +20,7 @@ use super::bounds::first_of;
 use super::fact::{Phase as PodPhase, Source};
 use super::layout::{Ending, Operations, PodAttempt, Rest};
 use super::operation::Operation;
+pub use super::rules::delays::{MINIMAL_GRACE, RUNTIME_CALL};
 use super::rules::exits::{self, AfterExit};
 use super::rules::{self, Due, Milestone, Plan, Unit, Wait};
 use super::spec::PodSpec;

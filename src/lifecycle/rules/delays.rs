@@ -28,6 +28,13 @@ pub const PULL_BACKOFF: Backoff = Backoff { first: Micros::seconds(10), most: Mi
 /// Before a container's second restart and later ones. `kubelet.go`, `initialCrashLoopBackOff` and
 /// `MaxCrashLoopBackOff`.
 pub const CRASH_BACKOFF: Backoff = Backoff { first: Micros::seconds(10), most: Micros::seconds(300) };
+/// How long a call to the runtime may take, and twice that for a sandbox. `runtimeRequestTimeout` in
+/// `apis/config/v1beta1/defaults.go`.
+#[cfg(all(feature = "run", target_os = "linux"))]
+pub const RUNTIME_CALL: Micros = Micros::seconds(120);
+/// The least time between SIGTERM and SIGKILL. `kuberuntime/kuberuntime_manager.go`, `minimumGracePeriodInSeconds`.
+#[cfg(all(feature = "run", target_os = "linux"))]
+pub const MINIMAL_GRACE: Micros = Micros::seconds(2);
 /// Measured: a status that is later than this was held up by a dead watch. The lab's slow API reaches 10 s.
 pub const LONGEST_STATUS_UPDATE: Micros = Micros::seconds(60);
 /// Measured: the usual time from the end of a sync until the first probe of a container that it started.

@@ -83,7 +83,8 @@ impl Progress {
                 AfterExit::Stay | AfterExit::RestartAll => (None, Wait::None),
             },
             // After a failed postStart hook the kubelet kills the container, within the same sync and with the pod's
-            // grace period. That exit then counts like any other, so the restart policy decides what follows.
+            // grace period. The next container waits until it has exited. That exit then counts like any other, so
+            // the restart policy decides what follows.
             // `kuberuntime/kuberuntime_container.go`, the end of `startContainer`.
             (Phase::PostStart, None) if failed => {
                 self.phase = Some(Phase::Kill);

@@ -15,7 +15,8 @@ pub enum Wait {
     Relist,
     /// A sync is asked for at once, but needs a relist newer than the last sync. `pod_workers.go`, `podWorkerLoop`.
     NextSync,
-    /// A relist, and then the crash-loop back-off. `kuberuntime/kuberuntime_manager.go`, `doBackOff`.
+    /// A relist, which brings a sync at once, and then the crash-loop back-off for this many earlier restarts.
+    /// `kuberuntime/kuberuntime_manager.go`, `doBackOff`.
     Restart {
         restarts: u32,
     },
