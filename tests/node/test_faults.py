@@ -62,6 +62,12 @@ def slow(prefix: str) -> list[dict]:
     ]
 
 
+def missing_despite_evidence(verdict: crowd.Verdict) -> list[str]:
+    """Only leases show a queue, and they leave no trace. One that no agent saw is in its pull's uncertainty."""
+    assert verdict.invented == []
+    return [step for step in verdict.missing if " wait.pull_queue " not in step]
+
+
 def startups(agent: Agent) -> list[dict]:
     return agent.document().get("startups", [])
 
@@ -119,7 +125,7 @@ def test_the_next_agent_counts_and_exports_each_startup_once(node: Node, ending:
     assert outcomes(second) == expected | {f"{ending}-stuck": "starting", f"{ending}-doomed": "deleted"}
     assert (second.sum("podspan_stuck_startups_total"), second.sum("podspan_stuck_pods")) == (0, 1)
     assert all(startup["reconstructed"] for startup in startups(second))
-    assert node.judge(caught + unseen, startups(second)).missing == []
+    assert missing_despite_evidence(node.judge(caught + unseen, startups(second))) == []
     crowd.delete(lab, [stuck])
     everyone = dict.fromkeys(crowd.names([*early, *caught, *unseen, stuck, doomed]), 1)
     wait_for(lambda: node.receiver.roots(f"{ending}-") == everyone, "one root span for each pod")
@@ -159,7 +165,7 @@ def test_on_a_new_node_recent_pods_are_rebuilt_and_old_ones_are_not(node: Node) 
 
     assert outcomes(agent) == dict.fromkeys(crowd.names(done + starting), "ready")
     assert all(startup["reconstructed"] for startup in startups(agent))
-    assert node.judge(done + starting, startups(agent)).missing == []
+    assert missing_despite_evidence(node.judge(done + starting, startups(agent))) == []
 
 
 @pytest.mark.parametrize(

@@ -193,7 +193,7 @@ def test_pods_are_timed_without_watches_and_the_source_recovers(
     await_ready(lab, "fed")
     assert list(misreported(agent, "fed", uncertainty=0.1)) == []
     assert files_up(agent)
-    assert watches_of(agent) - before == 3, "a running pod holds one watch"
+    assert watches_of(agent) - before == 6, "a running pod holds one watch, and one for its container"
     agent.stop()
     [warning] = [line for line in agent.log.read_text().splitlines() if "WARN" in line and "files" in line]
     assert "raise fs.inotify.max_user_watches" in warning
