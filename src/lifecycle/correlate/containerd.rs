@@ -118,7 +118,9 @@ pub fn turn<'a>(window: &EvidenceWindow<'a>, request: &Request<'_>, sign: Bounds
             return is_a_queue(window, asked.best, made_way).then_some((asked, made_way));
         }
         let since = asked.moved_to(asked.best.min(sign.best - SHORTEST_QUEUE));
-        (on_its_heels && !overlaps(node, window.until)).then_some((since, made_way))
+        // A status that shows the kubelet asking just then makes it a coincidence.
+        let asked_then = request.asked().is_some_and(|it| (made_way..sign.best + RELEASE).contains(&it.best));
+        (on_its_heels && !asked_then && !overlaps(node, window.until)).then_some((since, made_way))
     });
     match queued {
         Some((since, made_way)) => {

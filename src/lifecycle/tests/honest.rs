@@ -104,6 +104,14 @@ fn a_pull_too_short_to_list_is_no_queue_if_it_ended_soon_after_the_request() {
 }
 
 #[test]
+fn a_pull_that_is_asked_for_just_after_another_has_ended_was_not_queued() {
+    let mut story = Story::new("containers: [{name: setup, role: init}, {name: app}]");
+    story.sandbox("s", 120, 300).launch("setup-0", 305).exit("setup-0", 3330, 0).pull("other", 3870, 4195);
+    story.noticed(4270).pull("app", 4240, 4645).launch("app-0", 4650).ready(5400);
+    assert_eq!(lengths(&story.startups()[0], "wait.pull_queue"), [0; 0]);
+}
+
+#[test]
 fn a_long_wait_for_one_of_several_parallel_pulls_is_a_queue() {
     let mut story = Story::new("containers: [{name: app}]");
     story.pull("one", -3000, 9000).pull("two", -2500, 5000).sandbox("s", 120, 300).pull("app", 5003, 12_000);
