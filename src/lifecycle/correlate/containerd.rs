@@ -18,7 +18,7 @@ const SHORTEST_QUEUE: Micros = Micros::millis(20);
 /// How far back other pulls are taken to show how this node pulls now.
 const RECENT: Micros = Micros::seconds(300);
 /// The most recent pulls that are looked at for that.
-const RECENT_PULLS: usize = 64;
+const RECENT_PULLS: usize = 256;
 
 /// Whether its leases were being listed at this time.
 pub fn sees_pulls(window: &EvidenceWindow<'_>, at: Time) -> bool {
@@ -66,12 +66,15 @@ pub fn turn_of_refused<'a>(
     let is_foreign = |pull: &&Pull| {
         !window.spec.containers.iter().any(|it| image::is_alias(&image::canonical(&it.image), &pull.image))
     };
-    // A status follows the refusal within a relist. If it came later, the pull may have been queued.
+    // Where pulls are serial, it waited at least for the one that was under way as the pod asked.
     let mut ahead = queued_pulls(node, asked.best, shown).take_while(is_foreign).map(|pull| pull.end.best);
-    let in_flight = node.leases.held_at(asked.best).any(|lease| lease.listed > asked.latest + LEASE_POLL);
-    let first = ahead.next().filter(|_| in_flight);
-    let last = first.map(|first| ahead.last().unwrap_or(first));
-    let sign = first.zip(last).map_or(asked, |(first, last)| Bounds::inferred(last).or_at(first));
+    let was_under_way = |lease: Lease| lease.made <= asked.best && lease.listed > asked.latest + LEASE_POLL;
+    let first = ahead.next().filter(|&end| released_by(node, end, end).any(was_under_way) && !overlaps(node, shown));
+    let sign = first.map_or(asked, |first| {
+        // Its status may wait for the next sync, so only one that comes at once shows that it waited for the others.
+        let last = ahead.last().unwrap_or(first);
+        Bounds::inferred(first).or_at(last).moved_to(if shown.since(last) < RELEASE.times(2) { last } else { first })
+    });
     let turn = turn(window, request, sign);
     let fruitless = node.leases.released(turn.start.best, shown).find(|lease| {
         lease.made.distance(turn.start.best) < RELEASE

@@ -112,6 +112,14 @@ fn a_pull_that_is_asked_for_just_after_another_has_ended_was_not_queued() {
 }
 
 #[test]
+fn a_refused_pull_did_not_wait_for_pulls_that_came_after_it() {
+    let mut story = Story::new("containers: [{name: app}]");
+    story.pull("ahead", -1000, 1000).sandbox("s", 120, 300).pull("later", 8000, 9000);
+    story.waiting("app", 12_000, "ErrImagePull", "not found");
+    assert_eq!(lengths(&story.startups()[0], "wait.pull_queue"), [700]);
+}
+
+#[test]
 fn a_long_wait_for_one_of_several_parallel_pulls_is_a_queue() {
     let mut story = Story::new("containers: [{name: app}]");
     story.pull("one", -3000, 9000).pull("two", -2500, 5000).sandbox("s", 120, 300).pull("app", 5003, 12_000);
