@@ -110,6 +110,8 @@ spec:
                   fieldPath: status.hostIP
             - name: PODSPAN_API_LISTEN
               value: "127.0.0.1:9465"
+            - name: PODSPAN_CGROUP_ROOT
+              value: "/sys/fs/cgroup"
             - name: PODSPAN_CNI_RESULTS_ROOT
               value: "/var/lib/cni/results"
             - name: PODSPAN_CONTAINER_LOG_ROOT
@@ -133,7 +135,7 @@ spec:
             - name: PODSPAN_SLO_OBJECTIVE
               value: "60s"
             - name: PODSPAN_SOURCES
-              value: "pods,cri,containerd,files,events,ports"
+              value: "pods,cri,containerd,files,events,ports,cgroups"
             - name: PODSPAN_STATE_DIR
               value: "/var/lib/podspan/agent"
             - name: PODSPAN_STUCK_AFTER
@@ -194,6 +196,9 @@ spec:
               mountPath: "/var/run/netns"
               readOnly: true
               mountPropagation: HostToContainer
+            - name: cgroup-root
+              mountPath: "/sys/fs/cgroup"
+              readOnly: true
             - name: state-dir
               mountPath: "/var/lib/podspan/agent"
               readOnly: false
@@ -222,6 +227,10 @@ spec:
           hostPath:
             path: "/var/run/netns"
             type: DirectoryOrCreate
+        - name: cgroup-root
+          hostPath:
+            path: "/sys/fs/cgroup"
+            type: Directory
         - name: state-dir
           hostPath:
             path: "/var/lib/podspan/agent"

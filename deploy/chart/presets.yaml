@@ -6,6 +6,7 @@ containerd:
   containerLogRoot: /var/log/containers
   cniResultsRoot: /var/lib/cni/results
   netnsRoot: /var/run/netns
+  cgroupRoot: /sys/fs/cgroup
   stateDir: /var/lib/podspan/agent
 crio:
   runtimeSocket: /run/crio/crio.sock

@@ -19,18 +19,20 @@ sources:
   # These two mount the directory of the runtime's socket, which is as good as root on the node.
   cri: true
   containerd: true
-  # Mounts the kubelet's root, which holds every pod's volumes, and three more directories.
+  # Mounts the kubelet's root, which holds every pod's volumes, and four more directories.
   files: true
   # Grants `list` on Events.
   events: true
   # Sets hostPID, which shows the agent every process on the node. Needs `cri`.
   ports: true
+  # Mounts /sys/fs/cgroup, for CPU throttling and memory kills. It is off if `cri`, `containerd` and `files` all are.
+  cgroups: true
 
 host:
   # containerd, crio, k0s, k3s, microk8s or rke2: see presets.yaml.
   preset: containerd
   # In place of the preset's: any of runtimeSocket, kubeletRoot, podLogRoot, containerLogRoot, cniResultsRoot,
-  # netnsRoot and stateDir.
+  # netnsRoot, cgroupRoot and stateDir.
   paths: {}
   # Writes to /var/lib/podspan/agent, so that a restart loses no startup and a new node's first pods are reported.
   state: true

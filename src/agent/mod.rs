@@ -54,7 +54,7 @@ impl Agent {
             while let Some(output) = self.engine.poll_output() {
                 match &output {
                     Output::Stuck(startup) if !state.was_announced(&startup.subject.uid) => unreported.push(output),
-                    Output::Finished(_) => unreported.push(output),
+                    Output::Finished(_) | Output::Amended(_) => unreported.push(output),
                     Output::Stuck(startup) | Output::Progress(startup) => self.exporter.take_over(startup),
                 }
             }

@@ -1,9 +1,10 @@
 //! The engine's startups as the API's messages.
 
+use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::time::Micros;
 use crate::lifecycle::{startup, trace as engine};
 
-use super::{Advice, Pod, Startup, Step, trouble};
+use super::{Advice, Finding, Pod, Startup, Step, patch, trouble};
 
 impl From<&startup::Startup> for Startup {
     fn from(startup: &startup::Startup) -> Self {
@@ -30,7 +31,8 @@ impl From<&startup::Startup> for Startup {
             sources: startup.sources.iter().map(|source| source.name().to_owned()).collect(),
             current_step: startup.current_step().map(Into::into),
             steps: startup.steps.iter().map(Into::into).collect(),
-            advice: startup.advice.iter().map(Into::into).collect(),
+            findings: startup.findings.iter().map(Into::into).collect(),
+            advice: startup.advice.iter().map(|advice| Advice::of(spec, advice)).collect(),
             trigger: startup.subject.restart.map(|(trigger, _)| trigger.name().to_owned()).unwrap_or_default(),
             first_trace_id: startup.subject.restart.map(|(_, first)| first.to_string()).unwrap_or_default(),
             stuck: startup.stuck,
@@ -71,14 +73,38 @@ fn words(failure: Option<&engine::Failure>) -> (String, String) {
     failure.map(|failure| (failure.reason.to_owned(), failure.message.clone())).unwrap_or_default()
 }
 
-impl From<&engine::Advice> for Advice {
-    fn from(advice: &engine::Advice) -> Self {
+impl From<&engine::Finding> for Finding {
+    fn from(finding: &engine::Finding) -> Self {
+        let engine::Finding { code, subject, time, summary, .. } = finding.clone();
+        Self { code: code.to_owned(), subject, seconds: time.as_seconds(), summary }
+    }
+}
+
+impl Advice {
+    pub fn of(spec: &PodSpec, advice: &engine::Advice) -> Self {
+        let seconds = |part: fn(engine::Saving) -> Micros| advice.saving.map(part).unwrap_or_default().as_seconds();
         Self {
             summary: advice.summary.clone(),
-            saving_seconds: advice.saving.as_seconds(),
+            saving_seconds: seconds(|saving| saving.estimate),
+            saving_low_seconds: seconds(|saving| saving.low),
+            saving_high_seconds: seconds(|saving| saving.high),
+            unblocks: advice.saving.is_none(),
             change: advice.change.to_owned(),
             field: advice.field.clone(),
             subject: advice.subject.clone(),
+            caution: advice.caution.clone(),
+            patch: advice.edit.as_ref().and_then(|edit| patch::of(spec, edit)).unwrap_or_default(),
+        }
+    }
+
+    /// What following it gives, in words.
+    pub fn promise(&self) -> String {
+        match (self.saving_low_seconds, self.saving_high_seconds) {
+            _ if self.unblocks => "lets it start at all".into(),
+            // An older agent gives no range.
+            (_, 0.0) => format!("saves about {:.1} s", self.saving_seconds),
+            (0.0, high) => format!("saves up to {high:.1} s"),
+            (low, high) => format!("saves {low:.1} to {high:.1} s"),
         }
     }
 }

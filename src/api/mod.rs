@@ -1,6 +1,7 @@
 //! The startups API's messages, generated from `proto/podspan/v1`. Serde gives their proto3 JSON form.
 
 mod convert;
+mod patch;
 #[cfg(test)]
 pub mod sample;
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! `podspan explain`: asks the agents about a pod or a workload, and draws the answer.
 
-use std::io::{IsTerminal, Write, stdout};
+use std::io::{IsTerminal, Write, stderr, stdout};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::output::{Format, Printer};
 use crate::api::Startup;
 use crate::client::{Access, Address, Agent, Cluster, Finder, Followed, Target};
+use crate::lifecycle::time::Time;
 use crate::report::{Style, percentiles, printable, waterfall};
 
 const REDRAW_PERIOD: Duration = Duration::from_millis(250);
@@ -41,6 +42,8 @@ enum Output {
     Text,
     /// The API's document
     Json,
+    /// The top advice, for `kubectl patch KIND/NAME --patch-file`
+    Patch,
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -62,7 +65,9 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         finder.find(&target).await?
     };
 
-    if output == Output::Text && !target.is_pod() {
+    if output == Output::Patch {
+        print_patch(&startups)?;
+    } else if output == Output::Text && !target.is_pod() {
         summarise(&startups)?;
     } else {
         let mut printer = Printer::new(if output == Output::Json { Format::Json } else { Format::Text });
@@ -70,6 +75,28 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         printer.finish()?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Only the patch goes to standard output. With none, the command fails, so that a pipeline applies nothing.
+fn print_patch(startups: &[Startup]) -> Result<()> {
+    let advised = startups.iter().filter_map(|startup| Some((startup, startup.advice.first()?)));
+    let newest = advised.max_by_key(|(startup, _)| startup.start.map(Time::from));
+    let (startup, advice) =
+        newest.context("there is no advice, and so no patch: without -o patch you see where the time went")?;
+    let caution = if advice.caution.is_empty() { String::new() } else { format!(" Caution: {}.", advice.caution) };
+    let words = format!("{} ({}).{caution}", advice.summary, advice.promise());
+    let pod = startup.pod.clone().unwrap_or_default();
+    if advice.patch.is_empty() {
+        let manifest = if pod.workload_kind.is_empty() {
+            "the pod's manifest".into()
+        } else {
+            format!("the pod template of {} {}", pod.workload_kind, pod.workload_name)
+        };
+        let place = if advice.field.starts_with("spec.") { manifest } else { "the node's settings".into() };
+        bail!("{}", printable(&format!("no patch applies. {words} It concerns {} in {place}", advice.field)));
+    }
+    writeln!(stderr(), "{}", printable(&words))?;
+    Ok(writeln!(stdout(), "{}", printable(&advice.patch))?)
 }
 
 fn summarise(startups: &[Startup]) -> Result<()> {
@@ -86,7 +113,7 @@ async fn to_its_end(mut followed: Followed, output: Output) -> Result<Startup> {
     match output {
         Output::Text if can_redraw => redraw(&mut followed).await?,
         Output::Text => narrate(&mut followed).await?,
-        Output::Json => {
+        Output::Json | Output::Patch => {
             while followed.startup.end.is_none() {
                 followed.change().await?;
             }
@@ -122,9 +149,13 @@ async fn redraw(followed: &mut Followed) -> Result<()> {
 
 /// Prints a line whenever the pod is held up by something else.
 async fn narrate(followed: &mut Followed) -> Result<()> {
-    let mut told = String::new();
+    let (mut told, mut found) = (String::new(), String::new());
     while followed.startup.end.is_none() {
-        let Startup { current_step, reason, message, duration_seconds, .. } = &followed.startup;
+        let Startup { current_step, reason, message, duration_seconds, findings, .. } = &followed.startup;
+        if let Some(finding) = findings.first().filter(|finding| finding.code != found) {
+            writeln!(stdout(), "{duration_seconds:>7.2} s  {}", printable(&finding.summary))?;
+            found.clone_from(&finding.code);
+        }
         let step = current_step.as_ref().map_or("starting".to_owned(), |it| format!("{} {}", it.kind, it.subject));
         let parts: Vec<_> = [step.trim_end(), reason, message].into_iter().filter(|part| !part.is_empty()).collect();
         let state = parts.join(": ");

@@ -114,15 +114,18 @@ fn log(output: &Output) {
     let (startup, message) = match output {
         Output::Finished(startup) => (startup, "startup finished"),
         Output::Stuck(startup) => (startup, "startup is stuck"),
+        Output::Amended(startup) => (startup, "pod crashed soon after it was Ready"),
         Output::Progress(_) => return,
     };
     tracing::info!(
-        namespace = startup.subject.spec.namespace,
-        pod = startup.subject.spec.name,
-        outcome = startup.outcome.name(),
-        seconds = startup.duration().as_seconds(),
-        largest_cause = startup.largest_cause().map(|cause| cause.kind),
-        trace_id = %startup.trace_id,
-        "{message}"
-    );
+            namespace = startup.subject.spec.namespace,
+            pod = startup.subject.spec.name,
+            finding = startup.findings.first().map(|finding| finding.code),
+    why = startup.findings.first().map(|finding| &*finding.summary),
+    outcome = startup.outcome.name(),
+            seconds = startup.duration().as_seconds(),
+            largest_cause = startup.largest_cause().map(|cause| cause.kind),
+            trace_id = %startup.trace_id,
+            "{message}"
+        );
 }

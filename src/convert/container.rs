@@ -1,12 +1,23 @@
 //! One container of a pod's spec. Defaults are filled in, as a manifest on disk has none.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1 as api;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::each;
+use super::{cut, each, quantity};
 use crate::lifecycle::spec::{Container, Handler, Mount, Probe, RestartPolicy, RestartRule, Role, Volume};
 
-pub fn container(container: &api::Container, role: Role, volumes: &[Volume]) -> Container {
+/// The most declared ports that are kept.
+const PORT_LIMIT: usize = 32;
+
+pub fn container(container: &api::Container, role: Role, volumes: &[Volume], injected: bool) -> Container {
+    let resources = container.resources.as_ref();
+    let (requests, limits) =
+        (resources.and_then(|it| it.requests.as_ref()), resources.and_then(|it| it.limits.as_ref()));
+    let millis =
+        |list: Option<&BTreeMap<String, Quantity>>, name| Some(quantity::millis(list?.get(name)?)).filter(|&it| it > 0);
     let image = container.image.clone().unwrap_or_default();
     let is_claimed = |mount: &Mount| volumes.iter().any(|volume| volume.name == mount.volume && volume.claim.is_some());
     let post_start = container.lifecycle.as_ref().and_then(|lifecycle| lifecycle.post_start.as_ref());
@@ -22,6 +33,13 @@ pub fn container(container: &api::Container, role: Role, volumes: &[Volume]) -> 
         readiness_probe: container.readiness_probe.as_ref().and_then(|readiness| probe(container, readiness)),
         liveness_probe: container.liveness_probe.as_ref().and_then(|liveness| probe(container, liveness)),
         claimed_mounts: mounts(container).filter(is_claimed).collect(),
+        cpu_request: millis(requests, "cpu"),
+        cpu_limit: millis(limits, "cpu"),
+        memory_request: millis(requests, "memory").map(|millis| millis / 1000),
+        memory_limit: millis(limits, "memory").map(|millis| millis / 1000),
+        ports: each(&container.ports).filter_map(|it| it.container_port.try_into().ok()).take(PORT_LIMIT).collect(),
+        undeclared_port: undeclared_port(container),
+        injected,
     }
 }
 
@@ -63,6 +81,10 @@ fn hook(container: &api::Container, hook: &api::LifecycleHandler) -> Option<Hand
 
 fn probe(container: &api::Container, probe: &api::Probe) -> Option<Probe> {
     let grpc = probe.grpc.as_ref().map(|grpc| Handler::Grpc { port: grpc.port.try_into().unwrap_or(0) });
+    let hosts = [
+        probe.http_get.as_ref().and_then(|it| it.host.as_ref()),
+        probe.tcp_socket.as_ref().and_then(|it| it.host.as_ref()),
+    ];
     let or = |set: Option<i32>, default| set.filter(|value| *value > 0).map_or(default, i32::unsigned_abs);
     Some(Probe {
         handler: handler(container, &probe.exec, &probe.http_get, &probe.tcp_socket).or(grpc)?,
@@ -71,6 +93,7 @@ fn probe(container: &api::Container, probe: &api::Probe) -> Option<Probe> {
         timeout_seconds: or(probe.timeout_seconds, 1),
         success_threshold: or(probe.success_threshold, 1),
         failure_threshold: or(probe.failure_threshold, 3),
+        elsewhere: hosts.into_iter().flatten().any(|host| !host.is_empty()),
     })
 }
 
@@ -87,6 +110,17 @@ fn handler(
         (_, _, Some(tcp)) => Some(Handler::Tcp { port: port(container, &tcp.port) }),
         _ => None,
     }
+}
+
+fn undeclared_port(container: &api::Container) -> Option<String> {
+    let probes =
+        [&container.startup_probe, &container.readiness_probe, &container.liveness_probe].into_iter().flatten();
+    let mut ports = probes
+        .filter_map(|it| it.http_get.as_ref().map(|http| &http.port).or(it.tcp_socket.as_ref().map(|tcp| &tcp.port)));
+    ports.find_map(|named| match named {
+        IntOrString::String(name) if port(container, named) == 0 => Some(cut(name)),
+        _ => None,
+    })
 }
 
 fn port(container: &api::Container, port: &IntOrString) -> u16 {

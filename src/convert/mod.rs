@@ -2,7 +2,10 @@
 //! workload's own messages stop here.
 
 mod container;
+mod error_class;
 mod event;
+mod injected;
+pub mod quantity;
 mod spec;
 mod status;
 #[cfg(test)]

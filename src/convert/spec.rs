@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use k8s_openapi::api::core::v1 as api;
 
 use super::container::{container, mounts, restart_policy};
-use super::{CONFIG_SEEN, MIRROR, annotation, each, rfc3339, time};
+use super::{CONFIG_SEEN, MIRROR, annotation, each, injected, rfc3339, time};
 use crate::lifecycle::spec::{FsGroupPolicy, Mirror, PodSpec, Role, Volume, Workload};
 use crate::lifecycle::time::{Micros, Time};
 
@@ -28,6 +28,7 @@ pub fn spec(pod: &api::Pod) -> PodSpec {
     let volumes: Vec<_> =
         each(&spec.volumes).filter(|volume| used.contains(&volume.name)).map(|used| volume(&name, used)).collect();
 
+    let is_injected = injected::test(pod);
     PodSpec {
         namespace: pod.metadata.namespace.clone().unwrap_or_default(),
         name,
@@ -43,7 +44,7 @@ pub fn spec(pod: &api::Pod) -> PodSpec {
         runtime_class: spec.runtime_class_name.clone(),
         fs_group: spec.security_context.as_ref().and_then(fs_group),
         claims: claims(spec, pod.status.as_ref()),
-        containers: containers.map(|(each, role)| container(each, role, &volumes)).collect(),
+        containers: containers.map(|(each, role)| container(each, role, &volumes, is_injected(&each.name))).collect(),
         volumes,
         readiness_gates: each(&spec.readiness_gates).map(|gate| gate.condition_type.clone()).collect(),
         traceparent: annotation(pod, "traceparent").filter(|value| is_traceparent(value)).map(str::to_owned),

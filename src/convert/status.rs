@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1 as api;
 
-use super::{cut, each, time};
+use super::{cut, each, error_class, time};
 use crate::lifecycle::fact::{Condition, ContainerStatus, Exit, Phase, PodStatus, Run, Waiting};
 
 /// The waiting reasons whose messages cannot quote a command or a hook's output.
@@ -80,10 +80,13 @@ fn waiting(waiting: &api::ContainerStateWaiting, keep_workload_output: bool) -> 
 /// A state that the kubelet made up, for a container that it cannot find, has no finishing time.
 fn ended(state: &api::ContainerState) -> Option<Run> {
     let ended = state.terminated.as_ref()?;
+    // Any other message is the workload's own last words.
+    let reason = text(&ended.reason);
+    let class = ended.message.as_deref().filter(|_| reason == "StartError").and_then(error_class::of_start);
     Some(Run {
         id: runtime_id(&ended.container_id),
         started: time(&ended.started_at),
-        exit: Some(Exit { at: time(&ended.finished_at)?, code: ended.exit_code, reason: text(&ended.reason) }),
+        exit: Some(Exit { at: time(&ended.finished_at)?, code: ended.exit_code, reason, class }),
     })
 }
 

@@ -100,9 +100,18 @@ fn an_event_quotes_the_workload_only_on_request() {
         warning(&serde_json::from_value(event).unwrap(), keep).unwrap().1.message
     };
     for (reason, text, kept) in [
-        ("Unhealthy", "Startup probe failed: SECRET", "Startup probe failed"),
-        ("Unhealthy", "Startup probe errored: SECRET", ""),
-        ("FailedPostStartHook", "Exec lifecycle hook ([SECRET]) failed", ""),
+        ("Unhealthy", "Startup probe failed: SECRET", "Startup probe failed (--keep-workload-output shows the text)"),
+        (
+            "Unhealthy",
+            "Startup probe failed: HTTP probe failed with statuscode: 404",
+            "Startup probe failed: HTTP status 404 (--keep-workload-output shows the text)",
+        ),
+        ("Unhealthy", "Startup probe errored: SECRET", "Startup probe errored (--keep-workload-output shows the text)"),
+        (
+            "FailedPostStartHook",
+            "Exec lifecycle hook ([SECRET]) failed",
+            "the hook failed (--keep-workload-output shows the text)",
+        ),
         ("Failed", "Error: failed to create containerd task: exec: SECRET", ""),
         ("Failed", "Error: secret \"db\" not found", "Error: secret \"db\" not found"),
         ("FailedMount", "timed out", "timed out"),
@@ -110,6 +119,19 @@ fn an_event_quotes_the_workload_only_on_request() {
         assert_eq!([message(reason, text, false), message(reason, text, true)], [kept, text]);
     }
     assert_eq!(message("SomeOperatorsReason", "SECRET", true), "");
+}
+
+#[test]
+fn a_container_that_no_manager_wrote_was_injected() {
+    let injected = |metadata: Value| {
+        let spec = json!({"initContainers": [{"name": "setup"}], "containers": [{"name": "app"}, {"name": "envoy"}]});
+        let containers = convert(json!({"metadata": metadata, "spec": spec})).1.containers;
+        Vec::from_iter(containers.into_iter().filter(|it| it.injected).map(|it| it.name))
+    };
+    let managed = |fields: Value| json!({"managedFields": [{"manager": "kubectl", "fieldsV1": fields}]});
+    assert_eq!(injected(managed(json!({"f:spec": {"f:containers": {r#"k:{"name":"app"}"#: {}}}}))), ["setup", "envoy"]);
+    assert_eq!(injected(managed(json!({"f:status": {}}))), [""; 0]);
+    assert_eq!(injected(json!({"annotations": {"sidecar.istio.io/status": r#"{"containers":["envoy"]}"#}})), ["envoy"]);
 }
 
 #[test]

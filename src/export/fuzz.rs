@@ -47,6 +47,10 @@ pub fn export(output: &Output, options: &Options) {
             metrics.stuck(startup);
             spans::stuck(startup, Default::default())
         }
+        Output::Amended(_) => {
+            metrics.amended(startup);
+            spans::amendment(startup, Default::default())
+        }
         Output::Finished(_) => {
             metrics.finished(startup, true);
             spans::trace(startup, Default::default())

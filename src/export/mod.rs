@@ -116,6 +116,10 @@ impl Exporter {
             }
             Output::Stuck(startup) => self.stuck(startup),
             Output::Finished(startup) => self.finished(startup),
+            Output::Amended(startup) => {
+                self.startups.amended(startup);
+                self.enqueue(spans::amendment, startup)
+            }
         }
     }
 

@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::environment::Environment;
 use super::options::{self, Options};
-use crate::lifecycle::kind;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Micros;
 use crate::lifecycle::trace::{Outcome, TraceId};
+use crate::lifecycle::{code, kind};
 
 pub struct Sampler {
     ratio: f64,
@@ -43,6 +43,7 @@ impl Sampler {
 /// A probe that fails before it passes is how an ordinary container starts.
 fn went_wrong(startup: &Startup) -> bool {
     matches!(startup.outcome, Outcome::Failed | Outcome::Deleted)
+        || startup.findings.iter().any(|finding| finding.code != code::SOURCE_DOWN && !finding.after_the_end)
         || startup.steps.iter().any(|step| step.failure.is_some() && step.kind != kind::PROBE_ATTEMPT)
 }
 

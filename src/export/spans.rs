@@ -11,7 +11,8 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Sta
 use opentelemetry_semantic_conventions::attribute as semconv;
 
 use super::otlp::{attribute, scope};
-use crate::api::trouble;
+use crate::api::{self, trouble};
+use crate::lifecycle::code;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
@@ -32,6 +33,31 @@ pub fn trace(startup: &Startup, resource: Resource) -> ResourceSpans {
 pub fn stuck(startup: &Startup, resource: Resource) -> ResourceSpans {
     let steps = step_spans(startup, |id| startup.announced.contains(id));
     grouped(resource, std::iter::once(stuck_span(startup)).chain(steps).collect())
+}
+
+/// A span for a crash soon after Ready, when the root has already gone out.
+pub fn amendment(startup: &Startup, resource: Resource) -> ResourceSpans {
+    let late = startup.findings.iter().find(|finding| finding.after_the_end);
+    let spans = late.map(|finding| {
+        let id = startup.trace_id.step_id(code::CRASHED_AFTER_READY, "", 0);
+        let mut span = span(startup, id, code::CRASHED_AFTER_READY, startup.as_of, startup.as_of + finding.time);
+        span.parent_span_id = startup.root_id.0.to_be_bytes().into();
+        span.attributes.extend(of_findings(startup));
+        fail(&mut span, finding.code, &finding.summary);
+        span
+    });
+    grouped(resource, Vec::from_iter(spans))
+}
+
+fn of_findings(startup: &Startup) -> Vec<KeyValue> {
+    let Some(first) = startup.findings.first() else { return Vec::new() };
+    let lines: Vec<_> = startup.findings.iter().map(|finding| &*finding.summary).collect();
+    vec![
+        attribute("podspan.finding", first.code),
+        attribute("podspan.finding.summary", first.summary.clone()),
+        attribute("podspan.finding.seconds", first.time.as_seconds()),
+        attribute("podspan.findings", lines.join("\n")),
+    ]
 }
 
 pub fn grouped(resource: Resource, spans: Vec<Span>) -> ResourceSpans {
@@ -64,7 +90,7 @@ fn root_span(startup: &Startup) -> Span {
         startup.subject.clock_skew.map(|skew| attribute("podspan.clock_skew_seconds", skew.as_seconds())),
         (startup.omitted_steps > 0).then(|| attribute("podspan.omitted_steps", i64::from(startup.omitted_steps))),
     ];
-    span.attributes.extend(caveats.into_iter().flatten());
+    span.attributes.extend(caveats.into_iter().flatten().chain(of_findings(startup)));
     if let Some(Cause { kind, subject, share }) = startup.largest_cause() {
         span.attributes.extend((!subject.is_empty()).then(|| attribute("podspan.cause_subject", subject.to_owned())));
         span.attributes.push(attribute("podspan.cause", kind.to_owned()));
@@ -74,10 +100,11 @@ fn root_span(startup: &Startup) -> Span {
         let lines = startup
             .advice
             .iter()
-            .map(|advice| format!("{} (saves {:.1} s)", advice.summary, advice.saving.as_seconds()));
+            .map(|advice| format!("{} ({})", advice.summary, api::Advice::of(&startup.subject.spec, advice).promise()));
         span.attributes.push(attribute("podspan.advice", lines.collect::<Vec<_>>().join("\n")));
         span.attributes.push(attribute("podspan.advice.change", best.change));
-        span.attributes.push(attribute("podspan.advice.saving_seconds", best.saving.as_seconds()));
+        span.attributes
+            .extend(best.saving.map(|it| attribute("podspan.advice.saving_seconds", it.estimate.as_seconds())));
     }
     span.events.extend(startup.subject.ready_to_start_containers.map(|at| Event {
         name: "ready_to_start_containers".to_owned(),
@@ -102,6 +129,7 @@ fn stuck_span(startup: &Startup) -> Span {
         attribute(semconv::K8S_NAMESPACE_NAME, startup.subject.spec.namespace.clone()),
         attribute(semconv::K8S_POD_NAME, startup.subject.spec.name.clone()),
     ];
+    span.attributes.extend(of_findings(startup));
     if let Some(step) = startup.current_step() {
         span.attributes.push(attribute("podspan.step", step.kind.to_string()));
         span.attributes.extend((!step.subject.is_empty()).then(|| attribute("podspan.subject", step.subject.clone())));

@@ -36,6 +36,7 @@ pub enum Source {
     Files,
     Events,
     Ports,
+    Cgroups,
     /// Added through the API.
     Reported,
     /// Worked out by the engine from the steps around it.
@@ -111,7 +112,9 @@ pub enum What {
 
     /// Something listens on a probed port, at most `slack` since.
     PortOpened { port: u16, slack: Micros },
-    /// One of the pod's Events of type Warning; `at` is its latest occurrence.
+    /// The TCP listeners in the pod's network namespace have changed, and are now these, in order.
+    Listeners(Vec<Listener>),
+    /// One of the pod's Events of type Warning, or about a kill by a probe; `at` is its latest occurrence.
     Warning(Warning),
     /// A step that another program reported; `at` is its start.
     Reported(ReportedStep),
@@ -137,7 +140,46 @@ pub struct Warning {
     pub container: String,
     /// Cut before any of the workload's own text: `Readiness probe failed`.
     pub message: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub class: Option<ErrorClass>,
     pub count: u32,
+}
+
+/// The kind of a probe's or a start's error. It is kept even where the text is not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorClass {
+    Refused,
+    TimedOut,
+    Status(u16),
+    /// These two are about the command.
+    NotFound,
+    NotExecutable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Listener {
+    pub port: u16,
+    pub loopback: bool,
+}
+
+/// The counters of a container's cgroup, since its start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub cpu: Micros,
+    /// Summed over all cores.
+    pub throttled: Micros,
+    /// The periods of its CPU limit in which it ran, and those in which it reached the limit.
+    pub periods: u32,
+    pub throttled_periods: u32,
+    /// Their length, once it has been throttled.
+    pub period: Micros,
+    /// How long all of its work was held up, if the kernel measures pressure.
+    pub cpu_stall: Option<Micros>,
+    pub io_stall: Option<Micros>,
+    pub memory_stall: Option<Micros>,
+    pub oom_kills: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -220,6 +262,7 @@ pub enum ContainerStage {
     },
     /// Its mounts and devices of PersistentVolumes; each `volume` is the PV's name.
     Mounts(Vec<Mount>),
+    Usage(Usage),
 }
 
 /// A pod's status in the API. Its times are whole seconds on the kubelet's clock.
@@ -322,12 +365,33 @@ pub struct Exit {
     pub code: i32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: String,
+    /// Why it could not be started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub class: Option<ErrorClass>,
+}
+
+impl ErrorClass {
+    pub fn words(self) -> String {
+        match self {
+            Self::Refused => "connection refused".into(),
+            Self::TimedOut => "timed out".into(),
+            Self::Status(status) => format!("HTTP status {status}"),
+            Self::NotFound => "command not found".into(),
+            Self::NotExecutable => "command not executable".into(),
+        }
+    }
+}
+
+/// What stands in for an error whose text may hold a secret.
+pub fn withheld(what: &str, class: Option<ErrorClass>) -> String {
+    let class = class.map(|class| format!(": {}", class.words())).unwrap_or_default();
+    format!("{what}{class} (--keep-workload-output shows the text)")
 }
 
 impl Source {
     /// Those that watch a node.
-    pub const OF_THE_NODE: [Self; 6] =
-        [Self::Pods, Self::Cri, Self::Containerd, Self::Files, Self::Events, Self::Ports];
+    pub const OF_THE_NODE: [Self; 7] =
+        [Self::Pods, Self::Cri, Self::Containerd, Self::Files, Self::Events, Self::Ports, Self::Cgroups];
 
     pub fn is_runtime(self) -> bool {
         matches!(self, Self::Cri | Self::Containerd)
@@ -341,6 +405,7 @@ impl Source {
             Self::Files => "files",
             Self::Events => "events",
             Self::Ports => "ports",
+            Self::Cgroups => "cgroups",
             Self::Reported => "reported",
             Self::Inferred => "inferred",
         }

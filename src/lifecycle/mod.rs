@@ -4,6 +4,7 @@
 
 pub mod time;
 
+pub mod code;
 pub mod kind;
 
 pub mod image;

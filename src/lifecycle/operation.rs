@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::bounds::Bounds;
+use super::fact::ErrorClass;
 use super::kind;
 use super::spec::{Check, PodSpec, Probe, Volume};
 use super::time::{Micros, Time};
@@ -24,6 +25,9 @@ pub struct Operation {
     pub exit: Option<Exit>,
     /// When a status showed that the kubelet knew of its end.
     pub noticed: Option<Bounds>,
+    /// Why it cannot succeed, with the probe that this is about.
+    pub symptom: Option<(Option<Check>, Symptom)>,
+    pub resources: Option<Resources>,
     pub attributes: Vec<(Cow<'static, str>, Value)>,
     pub parts: Vec<Operation>,
     /// Its own share of the critical path, which the layout fills in.
@@ -49,6 +53,39 @@ pub enum ExitCause {
     PodStopped,
 }
 
+#[derive(Clone, Debug)]
+pub enum Symptom {
+    /// The command does not exist or cannot be run.
+    Command(ErrorClass),
+    PortUndeclared,
+    LoopbackOnly,
+    WrongPort {
+        open: Vec<u16>,
+    },
+    TimedOut {
+        count: u32,
+    },
+    Status {
+        status: u16,
+        count: u32,
+    },
+}
+
+/// What a container used in the `span` of an operation in which the pod waited for its work.
+#[derive(Clone, Copy, Debug)]
+pub struct Resources {
+    pub span: Micros,
+    pub cpu: Micros,
+    /// How long it stood still at its CPU limit, in how many of its periods, and how many cores it tried to use.
+    pub throttled: Micros,
+    pub periods: u32,
+    pub throttled_periods: u32,
+    pub cores: f64,
+    /// How long it waited for a core that others had.
+    pub starved: Option<Micros>,
+    pub oom_kills: u32,
+}
+
 impl Operation {
     pub fn new(kind: &'static str, subject: &str, start: Bounds, end: Option<Bounds>) -> Self {
         Self {
@@ -61,6 +98,8 @@ impl Operation {
             retried_unseen: false,
             exit: None,
             noticed: None,
+            symptom: None,
+            resources: None,
             attributes: Vec::new(),
             parts: Vec::new(),
             critical: Micros::ZERO,

@@ -119,6 +119,25 @@ pub struct Container {
     /// Mounts and devices of claimed volumes only, whose directories do not bear their names.
     #[serde(skip_serializing_if = "is_default")]
     pub claimed_mounts: Vec<Mount>,
+    /// In thousandths of a core.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu_request: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu_limit: Option<u64>,
+    /// In bytes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_request: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_limit: Option<u64>,
+    /// Those that it declares.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ports: Vec<u16>,
+    /// A name that one of its probes uses, and none of those bears.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undeclared_port: Option<String>,
+    /// A webhook added it, so the user's manifest does not hold it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub injected: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -167,6 +186,9 @@ pub struct Probe {
     pub timeout_seconds: u32,
     pub success_threshold: u32,
     pub failure_threshold: u32,
+    /// It names a `host`, and does not go to the pod's address.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub elsewhere: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -207,6 +229,15 @@ impl Check {
 impl Probe {
     pub fn initial_delay(self) -> Micros {
         Micros::seconds(self.initial_delay_seconds.into())
+    }
+
+    pub fn timeout(self) -> Micros {
+        Micros::seconds(self.timeout_seconds.into())
+    }
+
+    /// About how long a container that has just started may fail it.
+    pub fn tolerance(self) -> Micros {
+        self.initial_delay() + self.period().times(self.failure_threshold.into())
     }
 
     pub fn period(self) -> Micros {

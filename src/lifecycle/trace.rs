@@ -35,7 +35,9 @@ pub struct Trace<S> {
     pub steps: Vec<Step>,
     /// Steps past the limit for one trace.
     pub omitted_steps: u32,
-    /// The largest saving first.
+    /// The most important first.
+    pub findings: Vec<Finding>,
+    /// What lets it start at all, and then the largest saving first.
     pub advice: Vec<Advice>,
 }
 
@@ -74,14 +76,53 @@ pub struct Step {
 }
 
 /// One change, and what it would have saved.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
     /// One of a small fixed set.
     pub change: &'static str,
     pub subject: String,
     pub field: String,
     pub summary: String,
-    pub saving: Micros,
+    /// Unset for a change that lets it start at all.
+    pub saving: Option<Saving>,
+    /// What else the change does.
+    pub caution: String,
+    pub edit: Option<Edit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Saving {
+    pub estimate: Micros,
+    pub low: Micros,
+    pub high: Micros,
+}
+
+/// A change to a pod's spec. Paths are keys joined by dots.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    Pod {
+        path: &'static str,
+        value: Value,
+    },
+    Container {
+        index: usize,
+        settings: Vec<(String, Value)>,
+    },
+    /// The names of the regular containers, in their new order.
+    Order(Vec<String>),
+}
+
+/// One cause of slowness or failure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// From [`super::code`] or [`super::reason`].
+    pub code: &'static str,
+    pub subject: String,
+    /// The time that it cost.
+    pub time: Micros,
+    pub summary: String,
+    /// It was added after the trace had been reported.
+    pub after_the_end: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,7 +156,7 @@ pub struct StepId(pub u64);
 impl<S> Trace<S> {
     /// One with no steps yet.
     pub fn new(subject: S, trace_id: TraceId, outcome: Outcome, start: Time, as_of: Time) -> Self {
-        let (announced, sources, steps, advice) = Default::default();
+        let (announced, sources, steps, findings, advice) = Default::default();
         let (root_id, end) = (trace_id.root_id(), (outcome != Outcome::Starting).then_some(as_of));
         let (reconstructed, stuck, omitted_steps) = (false, false, 0);
         Self {
@@ -132,6 +173,7 @@ impl<S> Trace<S> {
             sources,
             steps,
             omitted_steps,
+            findings,
             advice,
         }
     }
@@ -170,6 +212,35 @@ impl<S> Trace<S> {
     pub fn current_step(&self) -> Option<&Step> {
         let running = self.steps.iter().filter(|step| step.end.is_none());
         running.max_by_key(|step| step.critical > Micros::ZERO)
+    }
+}
+
+impl Finding {
+    pub fn new(code: &'static str, subject: &str, time: Micros, summary: String) -> Self {
+        Self { code, subject: subject.to_owned(), time, summary, after_the_end: false }
+    }
+}
+
+impl Advice {
+    pub fn new(change: &'static str, subject: &str, field: String, summary: String) -> Self {
+        Self { change, subject: subject.to_owned(), field, summary, saving: None, caution: String::new(), edit: None }
+    }
+
+    pub fn with_caution(self, caution: &str) -> Self {
+        Self { caution: caution.to_owned(), ..self }
+    }
+}
+
+impl Saving {
+    /// The next start falls differently among the kubelet's relists and probes, by half a second or a tenth.
+    pub fn around(estimate: Micros) -> Self {
+        let margin = Micros(estimate.0 / 10).max(Micros::millis(500));
+        Self { estimate, low: (estimate - margin).max(Micros::ZERO), high: estimate + margin }
+    }
+
+    /// For evidence that gives only the `most`.
+    pub fn up_to(estimate: Micros, most: Micros) -> Self {
+        Self { estimate, low: Micros::ZERO, high: Self::around(most.max(estimate)).high }
     }
 }
 

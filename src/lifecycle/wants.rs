@@ -14,6 +14,14 @@ pub struct Wants {
     pub troubled: BTreeMap<String, Troubled>,
     /// The UIDs of starting pods that have an fsGroup, whose mounts are walked.
     pub owned: BTreeSet<String>,
+    /// By the runtime's id: containers whose own work is being waited for.
+    pub running: BTreeMap<String, Running>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Running {
+    pub pod: String,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

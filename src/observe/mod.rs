@@ -1,6 +1,7 @@
 //! The sources: they watch a node, change nothing, and send what they see as facts.
 
 mod backoff;
+mod cgroups;
 mod cluster;
 mod containerd;
 mod cri;
@@ -61,6 +62,9 @@ pub fn spawn(options: Options, past: Past, facts: mpsc::Sender<Fact>, wants: wat
     }
     if options.sources.contains(&SourceName::Ports) {
         supervise(ports::Ports::new(options.proc_root.clone(), wants.clone()), outlet(Source::Ports));
+    }
+    if options.sources.contains(&SourceName::Cgroups) {
+        supervise(cgroups::Cgroups::new(options.cgroup_root.clone(), wants.clone()), outlet(Source::Cgroups));
     }
     if options.sources.contains(&SourceName::Cri) {
         supervise(cri::Cri::new(socket.clone(), wants.clone(), events.state(), questions), outlet(Source::Cri));

@@ -11,7 +11,7 @@ pub struct Options {
         long,
         env = "PODSPAN_SOURCES",
         value_delimiter = ',',
-        default_value = "pods,cri,containerd,files,events,ports"
+        default_value = "pods,cri,containerd,files,events,ports,cgroups"
     )]
     pub(super) sources: Vec<SourceName>,
 
@@ -33,6 +33,10 @@ pub struct Options {
     /// The host's /proc, where a pod's listening ports are read
     #[arg(long, env = "PODSPAN_PROC_ROOT", value_name = "DIR", default_value = "/proc")]
     pub(super) proc_root: PathBuf,
+
+    /// The host's cgroups, where a container's CPU time and memory kills are read
+    #[arg(long, env = "PODSPAN_CGROUP_ROOT", value_name = "DIR", default_value = "/sys/fs/cgroup")]
+    pub(super) cgroup_root: PathBuf,
 
     /// The most requests for troubled pods' Events in a minute, after a burst of 10
     #[arg(long, env = "PODSPAN_EVENTS_PER_MINUTE", value_name = "N", default_value_t = 12)]
@@ -81,6 +85,8 @@ pub enum SourceName {
     Events,
     /// When a probed port opens, from /proc
     Ports,
+    /// A starting container's CPU time, throttling and memory kills
+    Cgroups,
 }
 
 impl Options {

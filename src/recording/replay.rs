@@ -57,7 +57,7 @@ pub struct OldestFirst {
 impl OldestFirst {
     /// Returns the oldest once too many are held.
     pub fn add(&mut self, output: Output) -> Option<Arc<Startup>> {
-        if let Output::Progress(startup) | Output::Finished(startup) = output {
+        if let Output::Progress(startup) | Output::Finished(startup) | Output::Amended(startup) = output {
             self.held.insert((startup.start, startup.trace_id), startup);
         }
         (self.held.len() > WINDOW).then(|| self.held.pop_first()).flatten().map(|(_, oldest)| oldest)

@@ -54,3 +54,9 @@ impl Chart {
         seconds / self.seconds.max(0.001) * self.columns as f64
     }
 }
+
+/// Two bars in one row. The second ends no sooner than the first.
+pub fn overlay(first: String, second: String) -> String {
+    let mut under = first.chars();
+    second.chars().map(|cell| under.next().filter(|_| cell == ' ').unwrap_or(cell)).collect()
+}

@@ -4,6 +4,7 @@ mod causes;
 mod chart;
 mod notes;
 mod percentiles;
+mod repeats;
 mod style;
 #[cfg(test)]
 mod tests;

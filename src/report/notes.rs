@@ -21,7 +21,7 @@ pub fn of_startup(startup: &Startup) -> Vec<(Ink, String)> {
     notes.into_iter().flatten().collect()
 }
 
-/// What was pulled, or whose pull was ahead in the queue.
+/// What was pulled, whose pull was ahead in the queue, or where a container's time went.
 pub fn of_step(step: &Step) -> Option<String> {
     let attribute = |key: &str| step.attributes.get(key);
     match &*step.kind {
@@ -36,6 +36,27 @@ pub fn of_step(step: &Step) -> Option<String> {
                 None => format!("behind {image}"),
             })
         }
-        _ => None,
+        _ => where_the_time_went(step),
     }
+}
+
+fn where_the_time_went(step: &Step) -> Option<String> {
+    let seconds = |key: &str| step.attributes.get(key)?.parse::<f64>().ok();
+    let stalls = [
+        ("podspan.cpu.throttled_seconds", "at its CPU limit"),
+        ("podspan.cpu.starved_seconds", "waiting for a CPU"),
+        ("podspan.io.stalled_seconds", "waiting for the disk"),
+        ("podspan.memory.stalled_seconds", "short of memory"),
+    ];
+    let used = seconds("podspan.cpu.used_seconds")?;
+    let stalls = stalls.into_iter().filter_map(|(key, words)| Some((seconds(key)?, words)));
+    let mut parts: Vec<_> = [(used, "computing")].into_iter().chain(stalls).collect();
+    let rest = seconds("podspan.cpu.measured_seconds")? - parts.iter().map(|(time, _)| time).sum::<f64>();
+    parts.push((rest, "asleep or waiting on something else"));
+    let parts: Vec<_> = parts
+        .into_iter()
+        .filter(|(time, _)| *time >= 0.25)
+        .map(|(time, words)| format!("{time:.1} s {words}"))
+        .collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
 }

@@ -1,4 +1,4 @@
-//! One startup as a waterfall: a heading, a row for each step, a legend, the largest causes and the advice.
+//! One startup as a waterfall: a heading, the findings, a row for each step, a legend, the largest causes and the advice.
 
 use prost_types::Timestamp;
 use unicode_width::UnicodeWidthStr;
@@ -6,11 +6,11 @@ use unicode_width::UnicodeWidthStr;
 use crate::api::{Startup, Step};
 use crate::lifecycle::time::Time;
 
-use super::chart::Chart;
+use super::chart::{Chart, overlay};
 use super::style::{BAD, Brush, FAINT, GOOD, PLAIN, Page, STRONG, Style, WAIT, WORK};
 use super::text::{DURATION_WIDTH, clip, duration, fit, wrap};
 use super::tree::{self, Row};
-use super::{causes, notes};
+use super::{causes, notes, repeats};
 
 const CAUSE_LIMIT: usize = 5;
 const MESSAGE_LINE_LIMIT: usize = 6;
@@ -20,6 +20,7 @@ const ROW_OVERHEAD: usize = 4 + DURATION_WIDTH;
 pub fn waterfall(startup: &Startup, style: &Style) -> String {
     let mut page = Page::new(style);
     heading(&mut page, startup);
+    findings(&mut page, startup);
     if !startup.steps.is_empty() {
         page.line(&[]);
         steps(&mut page, startup);
@@ -53,8 +54,19 @@ fn heading(page: &mut Page, startup: &Startup) {
     }
 }
 
+fn findings(page: &mut Page, startup: &Startup) {
+    for (place, finding) in startup.findings.iter().enumerate() {
+        let ink = if place == 0 { BAD.bold() } else { PLAIN };
+        page.line(&[]);
+        for line in wrap(&format!("{} [{}]", finding.summary, finding.code), page.width, MESSAGE_LINE_LIMIT) {
+            page.line(&[(ink, &line)]);
+        }
+    }
+}
+
 fn steps(page: &mut Page, startup: &Startup) {
-    let rows = tree::rows(&startup.steps);
+    let folded = repeats::fold(&startup.steps);
+    let rows = tree::rows(&folded.steps);
     let room = page.width - ROW_OVERHEAD;
     let widest = rows.iter().map(|row| row.branch.width() + clip(&name(row.step), room).width()).max();
     let name_width = widest.unwrap_or(0).min((room * 3 / 5).min(44));
@@ -64,9 +76,12 @@ fn steps(page: &mut Page, startup: &Startup) {
 
     page.line(&[(PLAIN, &" ".repeat(name_width + ROW_OVERHEAD)), (FAINT, &chart.axis())]);
     for Row { step, branch, critical } in &rows {
-        let start = offset(step.start).unwrap_or(0.0);
-        let end = offset(step.end).unwrap_or(startup.duration_seconds);
+        let members = folded.members.get(&step.id).map_or(std::slice::from_ref(*step), Vec::as_slice);
+        let times = members
+            .iter()
+            .map(|it| (offset(it.start).unwrap_or(0.0), offset(it.end).unwrap_or(startup.duration_seconds)));
         let brush = Brush::for_kind(&step.kind);
+        let bars = times.clone().map(|(start, end)| chart.bar(start, end, brush, step.end.is_none()));
         let failed = step.outcome == "error";
         let (text_ink, bar_ink) = match (failed, critical) {
             (true, _) => (BAD, BAD),
@@ -77,8 +92,8 @@ fn steps(page: &mut Page, startup: &Startup) {
             (bar_ink, if *critical { "● " } else { "  " }),
             (FAINT, branch),
             (text_ink, &fit(&name(step), name_width.saturating_sub(branch.width()))),
-            (text_ink, &format!(" {:>DURATION_WIDTH$} ", duration(end - start))),
-            (bar_ink, &chart.bar(start, end, brush, step.end.is_none())),
+            (text_ink, &format!(" {:>DURATION_WIDTH$} ", duration(times.map(|(start, end)| end - start).sum()))),
+            (bar_ink, &bars.reduce(overlay).unwrap_or_default()),
         ]);
         let indent = 2 + branch.width();
         if let Some(note) = notes::of_step(step) {
@@ -123,15 +138,16 @@ fn advice(page: &mut Page, startup: &Startup) {
         return;
     }
     page.line(&[]);
-    page.line(&[(STRONG, "Advice, with the time that it would save")]);
-    let indent = " ".repeat(DURATION_WIDTH + 4);
+    page.line(&[(STRONG, "Advice")]);
     for advice in &startup.advice {
-        let saving = format!("  {:>DURATION_WIDTH$}  ", duration(advice.saving_seconds));
-        let width = page.width - indent.len();
-        for (index, line) in wrap(&advice.summary, width, MESSAGE_LINE_LIMIT).iter().enumerate() {
-            page.line(&[(GOOD, if index == 0 { &saving } else { &indent }), (PLAIN, line)]);
+        let caution = if advice.caution.is_empty() { String::new() } else { format!("Caution: {}", advice.caution) };
+        let texts = [(PLAIN, &advice.summary), (GOOD, &advice.promise()), (WAIT, &caution), (FAINT, &advice.field)];
+        let mut mark = "  • ";
+        for (ink, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
+            for line in wrap(text, page.width - 4, MESSAGE_LINE_LIMIT) {
+                page.line(&[(PLAIN, std::mem::replace(&mut mark, "    ")), (ink, &line)]);
+            }
         }
-        page.line(&[(PLAIN, &indent), (FAINT, &clip(&advice.field, width))]);
     }
 }
 

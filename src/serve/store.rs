@@ -152,7 +152,13 @@ impl Store {
 
 fn gist(mut startup: api::Startup) -> u64 {
     startup.duration_seconds = 0.0;
-    startup.advice.iter_mut().for_each(|advice| advice.saving_seconds = 0.0);
+    for advice in &mut startup.advice {
+        (advice.saving_seconds, advice.saving_low_seconds, advice.saving_high_seconds) = (0.0, 0.0, 0.0);
+    }
+    // A finding's figures grow with the time, and a watcher hears of them every five seconds.
+    for finding in &mut startup.findings {
+        (finding.seconds, finding.summary) = ((finding.seconds / 5.0).floor(), String::new());
+    }
     for step in startup.steps.iter_mut().chain(&mut startup.current_step) {
         (step.critical_seconds, step.uncertainty_seconds) = (0.0, 0.0);
     }

@@ -113,7 +113,7 @@ impl State {
     /// Call it after the engine has handled the entry.
     pub fn note(&mut self, entry: &Entry, engine: &Engine) {
         let Fact { at, pod, what, .. } = &entry.fact;
-        if is_found_again(what) {
+        if is_found_again(&entry.fact) {
             return;
         }
         let Some(since) = engine.settled_since(pod) else { return self.add(&with_failure_count(entry, engine)) };
@@ -132,7 +132,7 @@ impl State {
 
     pub fn reported(&mut self, output: &Output, now: Time) {
         match output {
-            Output::Progress(_) => {}
+            Output::Progress(_) | Output::Amended(_) => {}
             // The pod is gone, and has been let go.
             Output::Finished(startup) if !self.kept.has_spec(&startup.subject.uid) => {}
             Output::Stuck(startup) => {
@@ -189,9 +189,10 @@ impl State {
     }
 }
 
-/// The next agent finds these on disk, and version 1 of the state has no such facts.
-fn is_found_again(what: &What) -> bool {
-    matches!(what, What::ContainerLogMade { .. } | What::ContainerLogLinked { .. })
+/// The next agent finds these on the node, and version 1 of the state has no such facts.
+fn is_found_again(fact: &Fact) -> bool {
+    fact.source == Source::Cgroups
+        || matches!(fact.what, What::ContainerLogMade { .. } | What::ContainerLogLinked { .. } | What::Listeners(_))
 }
 
 /// Only a pod's first and latest facts are kept, so the end of each exec says how many have failed.

@@ -74,7 +74,7 @@ fn a_restart_at_any_moment_gives_each_startup_once_with_the_same_ids() {
         let told = |cut: usize| {
             let directory = tempfile::tempdir().unwrap();
             let mut finished = TestAgent::begin(directory.path(), entries[0].seen).hear(&entries[..cut]).end(0);
-            let found_again = entries[..cut].iter().filter(|entry| is_found_again(&entry.fact.what));
+            let found_again = entries[..cut].iter().filter(|entry| is_found_again(&entry.fact));
             let news: Vec<_> = found_again.chain(&entries[cut..]).cloned().collect();
             let mut second = TestAgent::begin(directory.path(), entries[cut].seen).hear(&news);
             assert_eq!(second.inherited.len(), finished.len());

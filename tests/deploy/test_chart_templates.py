@@ -127,8 +127,9 @@ def test_a_source_that_is_off_takes_its_access_with_it() -> None:
     assert rights({"sources": {"events": False}}) == [("pods", "list", "watch")]
     assert pod({})["hostPID"]
     assert "hostPID" not in pod({"sources": {"ports": False}})
-    assert list(host_paths(pod({"sources": {"files": False}}))) == ["runtime-socket", "state-dir"]
-    stateless = pod({"sources": {"files": False}, "host": {"state": False}})
+    assert list(host_paths(pod({"sources": {"files": False}}))) == ["runtime-socket", "cgroup-root", "state-dir"]
+    assert "volumes" not in pod({"sources": dict.fromkeys(("cri", "containerd", "files", "ports"), False)})
+    stateless = pod({"sources": {"files": False, "cgroups": False}, "host": {"state": False}})
     assert (list(host_paths(stateless)), variables(stateless)["PODSPAN_NO_STATE"]) == (["runtime-socket"], "true")
 
 

@@ -1,9 +1,7 @@
 """The chart, installed in the lab with an image made from the binary under test."""
 
-import hashlib
 import io
 import json
-import platform
 import re
 import subprocess
 import tarfile
@@ -14,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from harness import HERE, PODSPAN, Lab, Process, wait_for
+from images import import_layer
 
 CHART = HERE.parents[1] / "deploy/chart"
 
@@ -25,27 +24,9 @@ def import_image(lab: Lab, folder: Path) -> None:
         tar.add(PODSPAN, "usr/local/bin/podspan")
         for library in re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", PODSPAN], text=True)):
             tar.add(library)
-    config = {
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
-        "os": "linux",
-        "config": {"Entrypoint": ["/usr/local/bin/podspan"], "User": "65532:65532"},
-        "rootfs": {"type": "layers", "diff_ids": ["sha256:" + hashlib.sha256(layer.getvalue()).hexdigest()]},
-    }
     version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
-    manifest = [{"Config": "config.json", "RepoTags": [f"podspan:{version}"], "Layers": ["layer.tar"]}]
-    files = {
-        "layer.tar": layer.getvalue(),
-        "config.json": json.dumps(config).encode(),
-        "manifest.json": json.dumps(manifest).encode(),
-    }
-    archive = folder / "image.tar"
-    with tarfile.open(archive, "w") as tar:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            tar.addfile(entry, io.BytesIO(data))
-    lab.run("ctr", "--namespace", "k8s.io", "images", "import", archive)
-    archive.unlink()
+    settings = {"Entrypoint": ["/usr/local/bin/podspan"], "User": "65532:65532"}
+    import_layer(lab, folder, f"podspan:{version}", layer.getvalue(), settings)
 
 
 class Release:

@@ -12,7 +12,7 @@ import pytest
 from cluster import CHART, Release, installed
 from harness import PODSPAN, Lab, running_lab, wait_for
 
-ALL_UP = dict.fromkeys(("pods", "cri", "containerd", "files", "events", "ports"), True)
+ALL_UP = dict.fromkeys(("pods", "cri", "containerd", "files", "events", "ports", "cgroups"), True)
 
 
 def start_pod(lab: Lab, name: str) -> None:

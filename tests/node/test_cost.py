@@ -227,7 +227,7 @@ def test_frozen_through_a_burst_it_holds_nothing_up(tmp_path: Path) -> None:
 
 def frozen_agent(lab: Lab, folder: Path) -> Agent:
     agent = Agent(lab, folder, "--look-back", "0s", "--stuck-after", "30s")
-    wait_for(lambda: agent.sum("podspan_source_up") == 6, "every source")
+    wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source")
     agent.freeze()
     return agent
 

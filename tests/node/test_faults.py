@@ -31,7 +31,7 @@ class Node:
         folder.mkdir()
         agent = Agent(self.lab, folder, *flags, environment=self.receiver.environment if collector else NOWHERE)
         self.agents.append(agent)
-        wait_for(lambda: agent.sum("podspan_source_up") == 6, "every source")
+        wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source")
         return agent
 
     def take_away(self, component: str, seconds: int) -> None:
@@ -184,7 +184,7 @@ def test_a_component_goes_away(node: Node, component: str, seconds: int) -> None
     time.sleep(1.5)
     node.take_away(component, seconds)
     crowd.await_ready(node.lab, caught)
-    wait_for(lambda: agent.sum("podspan_source_up") == 6, "every source", 60)
+    wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source", 60)
     crowd.start(node.lab, later)
     await_count(agent, len(caught + later))
 

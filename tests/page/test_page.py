@@ -201,9 +201,10 @@ def test_markup_stays_text_in_the_page(page: Page, doctored: Path) -> None:
     startup = next(startup for startup in replay(doctored) if MARKUP in startup["pod"]["name"])
     step = next(step for step in startup["steps"] if MARKUP in step["message"])
     step["attributes"][MARKUP] = step["subject"] = startup["pod"]["namespace"] = MARKUP
-    startup["advice"] = [{"summary": MARKUP, "field": MARKUP, "savingSeconds": 1}]
+    startup["advice"] = [{"summary": MARKUP, "field": MARKUP, "caution": MARKUP, "savingHighSeconds": 1}]
+    startup["findings"] = [{"code": MARKUP, "summary": MARKUP}]
     serve(page, [startup])
-    places = {"": [".entry", "h1", ".why", ".facts", ".advice", "#namespace"], "node": [".row"]}
+    places = {"": [".entry", "h1", ".why", ".facts", ".advice", ".finding", "#namespace"], "node": [".row"]}
     for view, selectors in places.items():
         page.goto(f"/?view={view}&startup={startup['traceId']}&step={step['id']}")
         for selector in selectors:

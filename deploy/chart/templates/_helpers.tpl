@@ -26,15 +26,19 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 
 {{/* The sources that run, as a JSON list. All access follows from it. */}}
 {{- define "podspan.sources" -}}
-{{- $possible := list "cri" "containerd" "files" "events" "ports" -}}
+{{- $possible := list "cri" "containerd" "files" "events" "ports" "cgroups" -}}
 {{- if eq .Values.mode "restricted" -}}
 {{-   $possible = list "events" -}}
 {{- else if eq .Values.host.preset "crio" -}}
 {{-   $possible = without $possible "containerd" -}}
 {{- end -}}
+{{- /* A release that turned off every host mount before this source existed must not gain one. */ -}}
+{{- if not (or .Values.sources.cri .Values.sources.containerd .Values.sources.files) -}}
+{{-   $possible = without $possible "cgroups" -}}
+{{- end -}}
 {{- $sources := list "pods" -}}
 {{- range $possible -}}
-{{-   if get $.Values.sources . }}{{ $sources = append $sources . }}{{ end -}}
+{{-   if dig . true $.Values.sources }}{{ $sources = append $sources . }}{{ end -}}
 {{- end -}}
 {{- toJson $sources -}}
 {{- end }}
@@ -64,6 +68,9 @@ comes with its directory, since a restarted runtime makes a new one.
 {{-   $mounts = append $mounts (dict "name" "container-log-root" "path" $paths.containerLogRoot "create" true) -}}
 {{-   $mounts = append $mounts (dict "name" "cni-results-root" "path" $paths.cniResultsRoot "create" true) -}}
 {{-   $mounts = append $mounts (dict "name" "netns-root" "path" $paths.netnsRoot "create" true "follow" true) -}}
+{{- end -}}
+{{- if has "cgroups" $sources -}}
+{{-   $mounts = append $mounts (dict "name" "cgroup-root" "path" $paths.cgroupRoot) -}}
 {{- end -}}
 {{- if and $mounts (dig "state" true .Values.host) -}}
 {{-   $mounts = append $mounts (dict "name" "state-dir" "path" $paths.stateDir "create" true "write" true) -}}

@@ -4,7 +4,8 @@
 use serde_json::{Map, Value};
 
 use self::Rule::{Amount, Honoured, Ignored, Nested, OneOf, Preset};
-use super::{Refusals, indexed, quantity};
+use super::{Refusals, indexed};
+use crate::convert::quantity;
 
 /// Field names, separated by spaces, and the rule for them.
 type Shape = &'static [(&'static str, Rule)];

@@ -7,7 +7,8 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1 as api;
 
-use super::{Instance, Manifest, Refusals, each, indexed, quantity, validate};
+use super::{Instance, Manifest, Refusals, each, indexed, validate};
+use crate::convert::quantity;
 
 /// For one container's variables and command line together. References can double the size at each step.
 const SIZE_LIMIT: usize = 1 << 20;

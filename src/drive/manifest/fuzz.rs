@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Instance, assemble, documents, quantity};
+use super::{Instance, assemble, documents};
+use crate::convert::quantity;
 use crate::lifecycle::time::Time;
 
 pub fn manifest(text: &str) -> bool {

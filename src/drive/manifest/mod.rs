@@ -9,7 +9,6 @@ pub mod fuzz;
 mod instance;
 mod objects;
 mod pod;
-mod quantity;
 mod references;
 mod security;
 #[cfg(test)]

@@ -6,6 +6,7 @@ pub const STARTUP_DURATION: &str = "podspan_startup_duration_seconds";
 pub const SLI_DURATION: &str = "podspan_startup_sli_duration_seconds";
 pub const STEP_DURATION: &str = "podspan_step_duration_seconds";
 pub const STEP_FAILURES: &str = "podspan_step_failures_total";
+pub const FINDINGS: &str = "podspan_findings_total";
 pub const CRITICAL_PATH: &str = "podspan_critical_path_seconds_total";
 pub const STARTUPS: &str = "podspan_startups_total";
 pub const STARTING_PODS: &str = "podspan_starting_pods";
@@ -53,6 +54,7 @@ pub fn describe() {
     );
     describe_histogram!(STEP_DURATION, Unit::Seconds, "Length of each step that ended without failure.");
     describe_counter!(STEP_FAILURES, "Failed attempts at a step, those of startups under way included.");
+    describe_counter!(FINDINGS, "Startups that had a finding, counted when they are stuck or have ended.");
     describe_counter!(CRITICAL_PATH, Unit::Microseconds, "Time for which each kind of step held startups up.");
     describe_counter!(STARTUPS, "First startups that have ended.");
     describe_gauge!(STARTING_PODS, "Pods that are starting now, by the step that holds them up.");

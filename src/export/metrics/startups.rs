@@ -32,6 +32,9 @@ pub struct StartupMetrics {
     objective: Micros,
     under_way: UnderWay,
     failures: HashMap<TraceId, FailureCounts>,
+    namespaces: FirstFew<String>,
+    /// The codes that were counted when a startup was stuck.
+    counted: HashMap<TraceId, BTreeSet<&'static str>>,
 }
 
 /// Admits the first few distinct values, for good.
@@ -50,6 +53,8 @@ impl StartupMetrics {
             objective: options.slo_objective,
             under_way: UnderWay::default(),
             failures: HashMap::new(),
+            namespaces: FirstFew::new(options.max_label_values.into()),
+            counted: HashMap::new(),
         };
         this.metrics.record(|| {
             create_at_zero(&this.labels(OTHER, OTHER));
@@ -78,11 +83,23 @@ impl StartupMetrics {
 
     pub fn take_over(&mut self, startup: &Startup) {
         self.failures.insert(startup.trace_id, FailureCounts::of_counted(startup));
+        if startup.stuck {
+            self.counted.insert(startup.trace_id, startup.findings.iter().map(|finding| finding.code).collect());
+        }
         self.progress(startup);
+    }
+
+    pub fn amended(&mut self, startup: &Startup) {
+        self.count_findings(
+            startup,
+            startup.findings.iter().filter(|it| !it.after_the_end).map(|it| it.code).collect(),
+        );
     }
 
     pub fn stuck(&mut self, startup: &Startup) {
         self.progress(startup);
+        let counted = self.count_findings(startup, BTreeSet::new());
+        self.counted.insert(startup.trace_id, counted);
         if startup.subject.restart.is_none() {
             self.metrics.record(|| {
                 counter!(catalog::STUCK_STARTUPS).increment(1);
@@ -94,6 +111,8 @@ impl StartupMetrics {
     /// `traced` says that its trace is on its way, so that exemplars may name it.
     pub fn finished(&mut self, startup: &Startup, traced: bool) {
         let span = |id| traced.then_some((startup.trace_id, id));
+        let counted = self.counted.remove(&startup.trace_id).unwrap_or_default();
+        self.count_findings(startup, counted);
         self.metrics.clone().record(|| {
             self.under_way.remove(startup);
             self.count_failures(startup);
@@ -141,6 +160,17 @@ impl StartupMetrics {
             (Outcome::Ready | Outcome::Failed | Outcome::Deleted, true) => Some(MISSED),
             _ => None,
         }
+    }
+
+    /// Counts each code that is not yet `counted`, and returns them all.
+    fn count_findings(&mut self, startup: &Startup, mut counted: BTreeSet<&'static str>) -> BTreeSet<&'static str> {
+        for finding in startup.findings.iter().filter(|finding| counted.insert(finding.code)) {
+            let namespace =
+                self.namespaces.admit(startup.subject.spec.namespace.clone()).unwrap_or_else(|| OTHER.into());
+            self.metrics
+                .record(|| counter!(catalog::FINDINGS, "code" => finding.code, "namespace" => namespace).increment(1));
+        }
+        counted
     }
 
     /// Takes out the startup's counts, and returns them up to date.

@@ -1,37 +1,39 @@
-//! The changes that would have made a startup shorter, each with what it would really have saved.
+//! The changes that would have made a startup shorter, each with the range of what it would really have saved.
 
 use std::collections::BTreeSet;
 
+use super::findings::Diagnosis;
 use super::what_if::{self, Cut};
+use super::words;
 use crate::lifecycle::fact::Source;
-use crate::lifecycle::kind;
 use crate::lifecycle::layout::PodAttempt;
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::rules::delays::FIRST_PROBE;
-use crate::lifecycle::rules::{Phase, Plan, Unit};
-use crate::lifecycle::spec::{FsGroupPolicy, PodSpec, Probe, Role};
+use crate::lifecycle::rules::delays::{FIRST_PROBE, RELIST};
+use crate::lifecycle::rules::{Phase, Plan, Unit, probes};
+use crate::lifecycle::spec::{Check, Container, FsGroupPolicy, Handler, PodSpec, Probe, Role};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::Advice;
+use crate::lifecycle::trace::{Advice, Edit, Saving, Value};
+use crate::lifecycle::{code, kind};
 
 /// Smaller savings are lost in the kubelet's own jitter.
 const WORTHWHILE: Micros = Micros::millis(300);
-const MOST: usize = 5;
 /// Each candidate costs a pass over the plan, so a pod with more containers than this gets no advice.
 const CONTAINER_LIMIT: usize = 32;
 
 /// For the attempt in which the pod became Ready. The largest saving comes first.
-pub fn give(plan: &Plan, measured: &PodAttempt) -> Vec<Advice> {
+pub fn give(plan: &Plan, measured: &PodAttempt, found: &[Diagnosis]) -> Vec<Advice> {
     if plan.spec.containers.len() > CONTAINER_LIMIT {
         return Vec::new();
     }
     let mut adviser = Adviser { spec: &plan.spec, plan, measured, advice: Vec::new() };
+    adviser.cpu_limits(found);
     adviser.probes();
     adviser.pulls();
     adviser.ownership();
     adviser.init_containers();
     adviser.hooks();
-    adviser.advice.sort_by_key(|advice| std::cmp::Reverse(advice.saving));
-    adviser.advice.truncate(MOST);
+    adviser.native_sidecars();
+    adviser.advice.sort_by_key(|advice| std::cmp::Reverse(advice.saving.map(|saving| saving.estimate)));
     adviser.advice
 }
 
@@ -43,18 +45,9 @@ struct Adviser<'a> {
 }
 
 impl<'a> Adviser<'a> {
-    /// `words` gives the field and the summary.
-    fn offer(
-        &mut self,
-        change: &'static str,
-        subject: &str,
-        saving: Micros,
-        words: impl FnOnce(&Self) -> (String, String),
-    ) {
-        if saving >= WORTHWHILE {
-            let (field, summary) = words(self);
-            self.advice.push(Advice { change, subject: subject.to_owned(), field, summary, saving });
-        }
+    fn offer(&mut self, saving: Saving, advice: impl FnOnce(&PodSpec) -> Option<Advice>) {
+        let advice = (saving.estimate >= WORTHWHILE).then(|| advice(self.spec)).flatten();
+        self.advice.extend(advice.map(|advice| Advice { saving: Some(saving), ..advice }));
     }
 
     fn saving(&self, cuts: &[Cut]) -> Micros {
@@ -68,7 +61,7 @@ impl<'a> Adviser<'a> {
         times.map_or(Micros::ZERO, |(before, after)| before.since(after))
     }
 
-    fn steps(&self, unit: Unit) -> impl Iterator<Item = &'a Operation> + use<'a> {
+    fn steps(&self, unit: Unit) -> impl DoubleEndedIterator<Item = &'a Operation> + use<'a> {
         self.measured.stage(unit).into_iter().flat_map(|stage| &stage.steps).filter(|step| step.failure.is_none())
     }
 
@@ -82,45 +75,51 @@ impl<'a> Adviser<'a> {
         })
     }
 
-    fn path(&self, index: usize) -> String {
-        let first_regular = self.spec.containers.iter().take_while(|container| container.role != Role::Regular).count();
-        match index.checked_sub(first_regular) {
-            Some(index) => format!("spec.containers[{index}]"),
-            None => format!("spec.initContainers[{index}]"),
+    /// Those that are in the user's own manifest.
+    fn own_containers(&self) -> impl Iterator<Item = (usize, &'a Container)> + use<'a> {
+        self.spec.containers.iter().enumerate().filter(|(_, container)| !container.injected)
+    }
+
+    fn cpu_limits(&mut self, found: &[Diagnosis]) {
+        let throttled = found.iter().filter(|it| it.finding.code == code::CPU_THROTTLED).filter_map(|it| it.unit);
+        for unit in throttled {
+            let Unit::Container(index) = unit else { continue };
+            let cut = |step: &Operation| {
+                Some(Cut { unit, from: step.start.best, until: step.start.best + step.resources?.throttled })
+            };
+            let cuts: Vec<_> = self.steps(unit).filter_map(cut).collect();
+            let mut saving = Saving::around(self.saving(&cuts));
+            // The quicker start falls elsewhere between two probes: it may wait a whole period, or not at all.
+            let waited: Micros = self.cuts(unit, &[kind::WAIT_PROBE]).map(|cut| cut.until.since(cut.from)).sum();
+            let container = &self.spec.containers[index];
+            let longest = [container.startup_probe, container.readiness_probe].into_iter().flatten();
+            let longest: Micros = longest.map(|probe| probe.period() + probe.initial_delay()).sum();
+            (saving.low, saving.high) =
+                ((saving.low + waited - longest).clamp(Micros::ZERO, saving.low), saving.high + waited);
+            let cores = cores_wanted(self.measured, index);
+            self.offer(saving, |spec| more_cpu(spec, index, cores));
         }
     }
 
     fn probes(&mut self) {
-        for (index, container) in self.spec.containers.iter().enumerate() {
-            for (phase, field, probe) in [
-                (Phase::StartupProbe, "startupProbe", container.startup_probe),
-                (Phase::ReadinessProbe, "readinessProbe", container.readiness_probe),
-            ] {
-                let unit = Unit::Container(index);
-                let Some((probe, step)) = probe.zip(self.steps(unit).find(|step| step.kind == phase.kind())) else {
-                    continue;
+        for (index, container) in self.own_containers() {
+            for phase in [Phase::StartupProbe, Phase::ReadinessProbe] {
+                let (unit, check) = (Unit::Container(index), probes::awaited(phase));
+                let probe = check.and_then(|check| container.probe(check));
+                let probe = probe.filter(|it| it.period_seconds > 1 || it.initial_delay_seconds > 0);
+                let step = self.steps(unit).find(|step| step.kind == phase.kind());
+                let wait = step.and_then(|step| step.parts.iter().find(|part| part.kind == kind::WAIT_PROBE));
+                let (Some(check), Some(probe), Some(step), Some(wait)) = (check, probe, step, wait) else { continue };
+                let until = wait.end_or(Time::MIN);
+                let if_healthy = |at: Time| self.saving(&[Cut { unit, from: quick_pass(step, probe, at), until }]);
+                // Only a TCP probe is sure to pass once the port is open. Otherwise the pass alone shows health.
+                let saving = if matches!(probe.handler, Handler::Tcp { .. }) && wait.start.source == Source::Ports {
+                    Saving::around(if_healthy(wait.start.best))
+                } else {
+                    let unsure = (until + probe.period() - probes::passing_time(probe)).since(wait.start.best);
+                    Saving::up_to(if_healthy(wait.start.best + Micros(unsure.0 / 2)), if_healthy(wait.start.earliest))
                 };
-                let (slow, delayed) = (probe.period_seconds > 1, probe.initial_delay_seconds > 0);
-                let Some((from, until)) = pass_with_a_quick_probe(step, probe).filter(|_| slow || delayed) else {
-                    continue;
-                };
-                let saving = self.saving(&[Cut { unit, from, until }]);
-                self.offer("probe_timing", &container.name, saving, |this| {
-                    let tolerated = u64::from(probe.failure_threshold) * u64::from(probe.period_seconds)
-                        + u64::from(probe.initial_delay_seconds);
-                    let edits = [
-                        slow.then(|| format!("periodSeconds to 1 (now {})", probe.period_seconds)),
-                        delayed.then(|| format!("initialDelaySeconds to 0 (now {})", probe.initial_delay_seconds)),
-                        (phase == Phase::StartupProbe)
-                            .then(|| format!("failureThreshold to {tolerated}, to allow as long as now")),
-                    ];
-                    let edits = edits.into_iter().flatten().collect::<Vec<_>>().join(" and ");
-                    let setting = if slow { "periodSeconds" } else { "initialDelaySeconds" };
-                    (
-                        format!("{}.{field}.{setting}", this.path(index)),
-                        format!("In the {field} of {}, set {edits}", container.name),
-                    )
-                });
+                self.offer(saving, |spec| Some(quicker_probe(spec, index, check, probe)));
             }
         }
     }
@@ -129,30 +128,31 @@ impl<'a> Adviser<'a> {
         let containers = || self.spec.containers.iter().enumerate();
         let mut images = BTreeSet::new();
         for (index, container) in containers().filter(|(_, container)| images.insert(&container.image)) {
-            let users = containers()
-                .filter(|(_, other)| other.image == container.image)
-                .map(|(index, _)| Unit::Container(index));
-            let early = [Unit::Image(index)];
-            let cuts: Vec<_> =
-                users.chain(early).flat_map(|unit| self.cuts(unit, &[kind::PULL, kind::WAIT_PULL_QUEUE])).collect();
-            self.offer("pre_pull", &container.name, self.saving(&cuts), |this| {
-                let (field, also) = match container.always_pull {
-                    true => ("imagePullPolicy", ", and set imagePullPolicy to IfNotPresent"),
-                    false => ("image", ""),
-                };
-                (
-                    format!("{}.{field}", this.path(index)),
-                    format!("Pre-pull the image {} onto the node{also}", container.image),
-                )
+            let users = || containers().filter(|(_, other)| other.image == container.image);
+            let units = users().map(|(index, _)| Unit::Container(index)).chain([Unit::Image(index)]);
+            let cuts: Vec<_> = units.flat_map(|unit| self.cuts(unit, &[kind::PULL, kind::WAIT_PULL_QUEUE])).collect();
+            let summary = format!("Pre-pull the image {} onto the node", container.image);
+            self.offer(Saving::around(self.saving(&cuts)), |spec| match container.always_pull {
+                true if container.injected => None,
+                true => {
+                    let summary = format!("{summary}, and set imagePullPolicy to IfNotPresent");
+                    let advice =
+                        for_container(spec, index, "pre_pull", summary, [("imagePullPolicy", "IfNotPresent".into())]);
+                    Some(advice.with_caution("A node that has the tag no longer fetches a newer image under it"))
+                }
+                false => Some(Advice::new("pre_pull", &container.name, field(spec, index, "image"), summary)),
             });
         }
 
         let stages = self.plan.stages.iter();
         let queued: Vec<_> = stages.flat_map(|stage| self.cuts(stage.unit, &[kind::WAIT_PULL_QUEUE])).collect();
-        self.offer("parallel_pulls", "", self.saving(&queued), |_| {
+        let saving = self.saving(&queued);
+        self.offer(Saving::up_to(saving, saving), |_| {
             let summary =
                 "Let the kubelet pull in parallel: set serializeImagePulls to false, or raise maxParallelImagePulls";
-            ("KubeletConfiguration.serializeImagePulls".into(), summary.into())
+            let advice =
+                Advice::new("parallel_pulls", "", "KubeletConfiguration.serializeImagePulls".into(), summary.into());
+            Some(advice.with_caution("Pulls then share the node's network and disk, so each may take longer"))
         });
     }
 
@@ -161,62 +161,149 @@ impl<'a> Adviser<'a> {
         let lasting = self.spec.volumes.iter().enumerate().filter(|(_, volume)| volume.kind == "persistentVolumeClaim");
         let walks: Vec<_> =
             lasting.flat_map(|(index, _)| self.cuts(Unit::Volume(index), &[kind::VOLUME_OWNERSHIP])).collect();
-        if self.spec.fs_group == Some(FsGroupPolicy::Always) {
-            self.offer("fs_group_policy", "", self.saving(&walks), |_| {
-                let summary = "Set fsGroupChangePolicy to OnRootMismatch, which skips the ownership walk from a volume's second mount on";
-                ("spec.securityContext.fsGroupChangePolicy".into(), summary.into())
-            });
-        }
+        self.offer(Saving::around(self.saving(&walks)), |spec| {
+            let summary = "Set fsGroupChangePolicy to OnRootMismatch, which skips the ownership walk from a volume's second mount on";
+            let path = "securityContext.fsGroupChangePolicy";
+            let edit = Some(Edit::Pod { path, value: "OnRootMismatch".into() });
+            let advice = Advice { edit, ..Advice::new("fs_group_policy", "", format!("spec.{path}"), summary.into()) };
+            let caution = "Files that get another group later are no longer put right at each start";
+            (spec.fs_group == Some(FsGroupPolicy::Always)).then(|| advice.with_caution(caution))
+        });
     }
 
     fn init_containers(&mut self) {
-        let neighbours = self.spec.containers.windows(2).zip(1..);
-        let mergeable: Vec<usize> = neighbours
-            .filter(|(pair, _)| pair.iter().all(|one| one.role == Role::Init))
-            .map(|(_, second)| second)
-            .collect();
+        let is_own_init = |container: &Container| container.role == Role::Init && !container.injected;
+        let neighbours = self.spec.containers.windows(2).zip(1..).filter(|(pair, _)| pair.iter().all(is_own_init));
+        let mergeable: Vec<usize> = neighbours.map(|(_, second)| second).collect();
         let overhead = &[kind::WAIT_RELIST, kind::CREATE, kind::START];
         let cuts: Vec<_> = mergeable.iter().flat_map(|&index| self.cuts(Unit::Container(index), overhead)).collect();
-        self.offer("merge_init_containers", "", self.saving(&cuts), |this| {
-            let all = this.spec.containers.iter().filter(|container| container.role == Role::Init).count();
+        self.offer(Saving::around(self.saving(&cuts)), |spec| {
+            let all = spec.containers.iter().filter(|it| is_own_init(it)).count();
             let left = all - mergeable.len();
-            (
-                "spec.initContainers".into(),
-                format!("Merge the {all} init containers into {left}: each has to be started, and its exit noticed"),
-            )
+            let summary =
+                format!("Merge the {all} init containers into {left}: each has to be started, and its exit noticed");
+            let advice = Advice::new("merge_init_containers", "", "spec.initContainers".into(), summary);
+            Some(advice.with_caution("They then share one image and one set of rights, and a failure repeats them all"))
         });
     }
 
     fn hooks(&mut self) {
-        let count = self.spec.containers.len();
-        for (index, container) in self.spec.containers.iter().enumerate().take(count.saturating_sub(1)) {
-            let hook: Micros =
-                self.cuts(Unit::Container(index), &[kind::POST_START]).map(|cut| cut.until.since(cut.from)).sum();
-            if container.role != Role::Regular || hook < WORTHWHILE {
+        let regular = || self.spec.containers.iter().enumerate().filter(|(_, it)| it.role == Role::Regular);
+        // A mesh holds the application back with its proxy's hook, and decides the order itself.
+        if regular().any(|(_, container)| container.injected) {
+            return;
+        }
+        for (index, Container { name, .. }) in regular().rev().skip(1) {
+            let hook = self.cuts(Unit::Container(index), &[kind::POST_START]).map(|cut| cut.until.since(cut.from));
+            if hook.sum::<Micros>() < WORTHWHILE {
                 continue;
             }
-            self.offer("hook_last", &container.name, self.saving_in(&self.plan.with_last(index), &[]), |_| {
-                let name = &container.name;
-                (
-                    "spec.containers".into(),
-                    format!(
-                        "List {name} last, so that the others start during its postStart hook, unless they depend on it"
-                    ),
+            let others = regular().filter(|(other, _)| *other != index).map(|(_, it)| it.name.clone());
+            let edit = Some(Edit::Order(others.chain([name.clone()]).collect()));
+            self.offer(Saving::around(self.saving_in(&self.plan.with_last(index), &[])), |_| {
+                let summary = format!("List {name} last, so that the others start during its postStart hook");
+                let advice = Advice { edit, ..Advice::new("hook_last", name, "spec.containers".into(), summary) };
+                Some(advice.with_caution("Not if the hook is there to hold the others back until it is done"))
+            });
+        }
+    }
+
+    /// A container that crashes only until an injected proxy is up would not have, had the proxy been a sidecar.
+    fn native_sidecars(&mut self) {
+        let proxies = self.spec.containers.iter().enumerate().filter(|(_, it)| it.injected && it.role == Role::Regular);
+        for (proxy, Container { name, .. }) in proxies {
+            let probed =
+                self.steps(Unit::Container(proxy)).rfind(|it| Phase::of(&it.kind) >= Some(Phase::StartupProbe));
+            let Some(up) = probed.and_then(|probe| probe.end).map(|end| end.best) else { continue };
+            let retried = |(index, _)| {
+                let steps = &self.measured.stage(Unit::Container(index))?.steps;
+                let crash = steps.iter().rfind(|it| it.exit.is_some() && it.failure.is_some())?;
+                let retry = steps.iter().rfind(|it| it.kind == kind::CREATE).filter(|_| crash.start.best < up)?;
+                Some(Cut { unit: Unit::Container(index), from: up + RELIST, until: retry.start.best })
+            };
+            let saving = self.saving(&self.own_containers().filter_map(retried).collect::<Vec<_>>());
+            self.offer(Saving::up_to(saving, saving), |_| {
+                let summary = format!(
+                    "Have the mesh inject {name} as a native sidecar, so that the application starts once it is up"
+                );
+                let advice = Advice::new("native_sidecar", name, "spec.initContainers".into(), summary);
+                Some(
+                    advice
+                        .with_caution("This helps only if the application crashed for lack of the proxy. Its log says"),
                 )
             });
         }
     }
 }
 
-/// When a probe with a period of one second and no delay would have passed, and when this one did.
-fn pass_with_a_quick_probe(step: &Operation, probe: Probe) -> Option<(Time, Time)> {
-    let wait = step.parts.iter().find(|part| part.kind == kind::WAIT_PROBE)?;
-    let (from, until) = (wait.start.best, wait.end?.best);
-    // After a failed attempt, all that is known is that it became healthy before the next.
-    let known = from <= step.start.best || wait.start.source == Source::Ports;
-    let healthy =
-        if known { from } else { from + Micros(until.since(from).0 / 2 / i64::from(probe.success_threshold.max(1))) };
+/// When a probe with a period of one second and no delay would have passed, had the container been `healthy` then.
+fn quick_pass(step: &Operation, probe: Probe, healthy: Time) -> Time {
     let first = step.start.best + FIRST_PROBE;
     let passes = if healthy <= first { first } else { healthy + Micros::millis(500) };
-    Some((passes + Micros::SECOND.times(i64::from(probe.success_threshold) - 1), until))
+    passes + Micros::SECOND.times(i64::from(probe.success_threshold) - 1)
+}
+
+fn quicker_probe(spec: &PodSpec, index: usize, check: Check, probe: Probe) -> Advice {
+    let Probe { period_seconds: period, initial_delay_seconds: delay, failure_threshold: threshold, .. } = probe;
+    // A startup probe's delay is part of the time that it allows. A readiness probe kills nothing.
+    let tolerated =
+        i64::from(threshold) * i64::from(period) + i64::from(if check == Check::Startup { delay } else { 0 });
+    let all =
+        [("periodSeconds", 1, period), ("initialDelaySeconds", 0, delay), ("failureThreshold", tolerated, threshold)];
+    let changes = || all.into_iter().filter(|&(_, new, old)| new != i64::from(old));
+    let words: Vec<_> = changes().map(|(setting, new, old)| format!("{setting} to {new} (now {old})")).collect();
+    let (which, name) = (check.name(), &spec.containers[index].name);
+    let summary = format!("In the {which}Probe of {name}, set {}", words.join(" and "));
+    let cautions = [
+        (period > 1 && check == Check::Readiness).then_some(
+            "It is then probed every second for as long as it runs. The threshold keeps the time that it may fail",
+        ),
+        (period > 1 && probe.success_threshold > 1).then_some("Its passes in a row then take less time"),
+        (delay > 0).then_some("Keep the delay if the probe passes before the application can really serve"),
+    ];
+    let settings = changes().map(|(setting, new, _)| (format!("{which}Probe.{setting}"), new.into()));
+    let advice = for_container(spec, index, "probe_timing", summary, settings);
+    advice.with_caution(&cautions.into_iter().flatten().collect::<Vec<_>>().join(". "))
+}
+
+/// How many cores a container tried to use while it was held at its limit.
+pub fn cores_wanted(attempt: &PodAttempt, index: usize) -> f64 {
+    let steps = attempt.stage(Unit::Container(index)).into_iter().flat_map(|stage| &stage.steps);
+    steps.filter_map(|step| step.resources).max_by_key(|it| it.throttled).map_or(1.0, |it| it.cores)
+}
+
+pub fn more_cpu(spec: &PodSpec, index: usize, cores: f64) -> Option<Advice> {
+    let Container { name, cpu_limit, cpu_request, injected, .. } = &spec.containers[index];
+    let limit = cpu_limit.filter(|_| !injected)?;
+    // The measurement is good to a tenth of a core.
+    let more = words::cpu(((cores - 0.1).ceil() as u64).max(limit / 1000 + 1).saturating_mul(1000));
+    let summary = format!("Raise the CPU limit of {name} to {more} (now {}), or remove it", words::cpu(limit));
+    // A request that was left out would rise with the limit, and the pod might no longer fit.
+    let request = words::cpu(cpu_request.unwrap_or(limit));
+    let settings = [("resources.limits.cpu", more.into()), ("resources.requests.cpu", request.into())];
+    let caution = "It may then use that much at any time. The request stays, so the pod is Burstable";
+    Some(for_container(spec, index, "cpu_limit", summary, settings).with_caution(caution))
+}
+
+/// Advice to change settings of one container. The first of them is its field.
+pub fn for_container(
+    spec: &PodSpec,
+    index: usize,
+    change: &'static str,
+    summary: String,
+    settings: impl IntoIterator<Item = (impl Into<String>, Value)>,
+) -> Advice {
+    let settings: Vec<(String, Value)> = settings.into_iter().map(|(path, value)| (path.into(), value)).collect();
+    let field = field(spec, index, settings.first().map_or("", |(path, _)| path));
+    let edit = Some(Edit::Container { index, settings });
+    Advice { edit, ..Advice::new(change, &spec.containers[index].name, field, summary) }
+}
+
+/// A setting of a container, by its path in the pod.
+pub fn field(spec: &PodSpec, index: usize, setting: &str) -> String {
+    let first_regular = spec.containers.iter().take_while(|container| container.role != Role::Regular).count();
+    match index.checked_sub(first_regular) {
+        Some(index) => format!("spec.containers[{index}].{setting}"),
+        None => format!("spec.initContainers[{index}].{setting}"),
+    }
 }

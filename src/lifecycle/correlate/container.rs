@@ -1,6 +1,6 @@
 //! One container: the operations of each of its instances, in the order that the rules give.
 
-use super::{EvidenceWindow, probe};
+use super::{EvidenceWindow, probe, resources, symptom};
 use crate::lifecycle::bounds::Bounds;
 use crate::lifecycle::evidence::{Attempt, Instance};
 use crate::lifecycle::fact::Warning;
@@ -105,12 +105,14 @@ impl ContainerAttempt<'_> {
         while let Some(phase) =
             self.progress.phase.filter(|_| self.operations.last().is_none_or(|it| it.exit.is_none()))
         {
-            let operation = match phase {
+            let mut operation = match phase {
                 Phase::PostStart => self.hook(),
                 Phase::StartupProbe | Phase::ReadinessProbe => probe::operation(self, phase),
                 Phase::Run if self.exit.is_none() => return false,
                 _ => self.until_exit(phase),
             };
+            operation.symptom = symptom::of_probe(self, &operation).map(|(check, symptom)| (Some(check), symptom));
+            resources::describe(self.container, self.instance, &mut operation, self.window.until);
             if !self.add(operation) {
                 return false;
             }

@@ -6,8 +6,8 @@ use super::window::failed_unseen;
 use super::{EvidenceWindow, lags};
 use crate::lifecycle::bounds::{Bounds, first_of};
 use crate::lifecycle::evidence::Attempt;
-use crate::lifecycle::fact::{Source, Waiting};
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::fact::{Source, Waiting, withheld};
+use crate::lifecycle::operation::{Operation, Symptom};
 use crate::lifecycle::rules::{Phase, Wait, delays};
 use crate::lifecycle::spec::{Container, Handler};
 use crate::lifecycle::time::{Micros, Time};
@@ -165,10 +165,9 @@ impl<'a> ContainerAttempt<'a> {
                 .window
                 .warnings(|it| it.container == self.container.name && it.message.contains("failed to create"));
             start = self.until_exit(Phase::Start);
-            start.fail(
-                reason::RUNTIME_FAILED,
-                told.map_or("the container's process could not be started", |it| it.message),
-            );
+            let withheld = withheld("the container's process could not be started", instance.start_error);
+            start.fail(reason::RUNTIME_FAILED, told.map_or(&withheld, |it| it.message));
+            start.symptom = instance.start_error.map(|class| (None, Symptom::Command(class)));
         }
         if let Some(end) = start.end.filter(|_| instance.created.is_none()) {
             // Only the API shows this instance.

@@ -12,8 +12,10 @@ mod node;
 mod probe;
 mod pull;
 mod readiness;
+mod resources;
 pub mod restarts;
 pub mod sandbox;
+mod symptom;
 mod volume;
 mod window;
 

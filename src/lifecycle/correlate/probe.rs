@@ -5,7 +5,7 @@ use super::window::Warnings;
 use super::{EvidenceWindow, lags};
 use crate::lifecycle::bounds::{Bounds, first_of};
 use crate::lifecycle::evidence::{Attempt, Ended, has_failed};
-use crate::lifecycle::fact::Source;
+use crate::lifecycle::fact::{Source, Warning};
 use crate::lifecycle::operation::{ExitCause, Operation};
 use crate::lifecycle::rules::Phase;
 use crate::lifecycle::rules::probes::{self, Streak};
@@ -76,6 +76,11 @@ pub fn operation(attempt: &ContainerAttempt<'_>, phase: Phase) -> Operation {
         operation.end = Some(passed.or_at(sure));
     }
     let failed = previous_attempt(attempt, probe, passed).filter(|_| by_exec.is_none() && sure_to_pass.is_none());
+    // An HTTP or gRPC server may listen long before it is healthy. With no failed attempt to go by, only the last
+    // period is called waiting.
+    let unsure = matches!(probe.handler, Handler::Http { .. } | Handler::Grpc { .. }) && failed.is_none();
+    let last_period = Bounds::inferred(passed.best - probes::passing_time(probe)).or_at(opened.unwrap_or(from).best);
+    let failed = failed.or(Some(last_period).filter(|it| unsure && it.best > from.best));
     if let Some(wait) = probes::add_wait(&mut operation, opened.max(failed)) {
         wait.set_known("podspan.probe.port_opened", opened.map(|opened| opened.best.to_string()));
     }
@@ -144,7 +149,15 @@ pub fn cause_of_exit(attempt: &ContainerAttempt<'_>, phase: Phase) -> Option<Exi
     let signalled = exit.code.is_some_and(|code| SIGNALLED.contains(&code));
     // A startup probe that never passed has failed, Event or not. A process may also end cleanly at SIGTERM.
     let killed = (signalled && (told || check == Check::Startup)) || (told && exit.code == Some(0));
-    (had_time && killed).then_some(ExitCause::Probe(check))
+    // The kubelet announces its kills, but one Event stands for all: it dates the latest, and counts the others.
+    let words = format!("failed {} probe", check.name());
+    let kills =
+        window.warnings(|it| it.reason == "Killing" && it.container == container.name && it.message.contains(&words));
+    let announced = kills.filter(|kills| kills.latest + Micros::SECOND > started.earliest).is_some_and(|kills| {
+        let begun = window.instances(&container.name).filter(|it| it.began < kills.latest);
+        kills.latest <= at.latest || begun.fold(0_u32, |sum, it| sum.saturating_add(it.count)) <= kills.count
+    });
+    (had_time && (killed || announced)).then_some(ExitCause::Probe(check))
 }
 
 /// Adds the failed attempts that only an Event shows. It counts those of all instances, so each that the probe killed
@@ -179,6 +192,13 @@ pub fn add_unseen_failures(window: &EvidenceWindow<'_>, container: &Container, o
 
 /// The Events about this probe's failed attempts, as in `Startup probe failed`.
 fn events<'a>(window: &EvidenceWindow<'a>, container: &Container, check: Check) -> Option<Warnings<'a>> {
-    let names = |message: &str| message.split(' ').next().is_some_and(|word| word.eq_ignore_ascii_case(check.name()));
-    window.warnings(|warning| warning.container == container.name && names(&warning.message))
+    window.warnings(|it| {
+        is_about(it, container, check) && it.message.split(' ').nth(2).is_none_or(|verb| !verb.starts_with("errored"))
+    })
+}
+
+/// Those in which it `errored` are included: it could not be made at all, which the kubelet does not count.
+pub fn is_about(warning: &Warning, container: &Container, check: Check) -> bool {
+    let names_it = warning.message.split(' ').next().is_some_and(|word| word.eq_ignore_ascii_case(check.name()));
+    warning.container == container.name && names_it
 }

@@ -3,7 +3,7 @@
 use super::Node;
 use crate::lifecycle::bounds::Bounds;
 use crate::lifecycle::evidence::{Attempt, Evidence, Instance, Sandbox, StatusObservation};
-use crate::lifecycle::fact::{Source, Warning};
+use crate::lifecycle::fact::{ErrorClass, Source, Warning};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::{Plan, delays};
 use crate::lifecycle::spec::PodSpec;
@@ -29,6 +29,7 @@ pub(super) struct Warnings<'a> {
     pub count: u32,
     /// Of the latest, whose time is cut to the second.
     pub message: &'a str,
+    pub class: Option<ErrorClass>,
     pub latest: Time,
 }
 
@@ -79,7 +80,7 @@ impl<'a> EvidenceWindow<'a> {
         let chosen = self.pod.warnings.iter().filter(|(at, warning)| self.holds(*at) && about(warning));
         chosen.fold(None, |sum: Option<Warnings<'_>>, (at, warning)| {
             let count = sum.map_or(0, |sum| sum.count).saturating_add(warning.count.max(1));
-            Some(Warnings { count, message: &warning.message, latest: *at })
+            Some(Warnings { count, message: &warning.message, class: warning.class, latest: *at })
         })
     }
 }

@@ -264,7 +264,9 @@ impl DrivenPod {
         let mut startup = Startup::new(subject, self.trace_id(), outcome, self.began, attempt.until);
         startup.sources = vec![Source::Cri];
         let attempts = self.earlier_attempts.iter().cloned().chain([attempt]).collect();
-        analysis::complete(&mut startup, &self.plan, attempts, &[], |it| self.container(it).container.first_started);
+        analysis::complete(&mut startup, &self.plan, attempts, &[], &analysis::Circumstances::default(), |it| {
+            self.container(it).container.first_started
+        });
         startup
     }
 }

@@ -16,6 +16,7 @@ use self::pod::{Pod, TrackingState};
 use self::pod_wants::PodWants;
 use self::table::{PodTable, Tracked};
 use self::timescale::Timescale;
+use super::analysis::after_ready;
 use super::bounds::first_of;
 use super::correlate::Node;
 use super::evidence::{CATCHING_UP, Instance};
@@ -23,10 +24,13 @@ use super::fact::{Fact, Source, What};
 use super::image;
 use super::startup::Startup;
 use super::time::{Micros, Time};
+use super::trace::Outcome;
 use super::wants::Wants;
 
 /// How long after a startup's end its sources get to deliver what they still have.
 const SETTLING: Micros = Micros::millis(500);
+/// What that takes in addition, if Events have to be read.
+const READING_EVENTS: Micros = Micros::millis(1500);
 /// How long facts are gathered before a startup under way is described again.
 const BATCHING: Micros = Micros::millis(50);
 /// Up to this many pods start side by side without making the node busy.
@@ -49,13 +53,15 @@ pub enum Output {
     Progress(Arc<Startup>),
     /// Once for a startup, as it passes the deadline.
     Stuck(Arc<Startup>),
-    /// Once for a startup, and last.
+    /// Once for a startup, when it has ended.
     Finished(Arc<Startup>),
+    /// At most once after that: the same startup, with the findings about a crash soon after Ready.
+    Amended(Arc<Startup>),
 }
 
 impl Output {
     pub fn startup(&self) -> &Arc<Startup> {
-        let (Self::Progress(startup) | Self::Stuck(startup) | Self::Finished(startup)) = self;
+        let (Self::Progress(startup) | Self::Stuck(startup) | Self::Finished(startup) | Self::Amended(startup)) = self;
         startup
     }
 }
@@ -205,7 +211,8 @@ impl Engine {
         if matches!(tracked.pod.state, TrackingState::Starting(_)) {
             if tracked.pod.is_over() {
                 let unheard = tracked.pod.ended_unheard();
-                tracked.finish.get_or_insert(self.now + if unheard { CATCHING_UP } else { SETTLING + delay });
+                let reading = if tracked.pod.awaits_events() { READING_EVENTS } else { Micros::ZERO };
+                tracked.finish.get_or_insert(self.now + if unheard { CATCHING_UP } else { SETTLING + reading + delay });
                 if unheard && self.settings.progress && tracked.wants.is_none() {
                     tracked.wants = Some(PodWants::default());
                     self.wants_changed = true;
@@ -214,6 +221,12 @@ impl Engine {
                 let batching = if tracked.wants.is_some() { BATCHING + delay } else { BATCHING };
                 tracked.refresh = first_of([tracked.refresh, Some(next_tick(self.now, batching))]);
             }
+            tracked.just_ready = None;
+        } else if let Some(amended) =
+            tracked.just_ready.as_ref().and_then(|it| after_ready::amend(it, &tracked.pod.evidence))
+        {
+            tracked.just_ready = None;
+            self.outputs.push_back(Output::Amended(self.timescale.outward(Arc::new(amended))));
         }
         self.pods.reindex(uid);
     }
@@ -242,6 +255,9 @@ impl Engine {
         let refresh = reached(tracked.refresh) && !tracked.pod.is_over();
         tracked.refresh.take_if(|refresh| *refresh <= now);
         tracked.finish.take_if(|finish| *finish <= now);
+        if reached(tracked.probation_ends()) {
+            tracked.just_ready = None;
+        }
 
         if let Some((mut startup, due)) =
             (finish || stuck || refresh).then(|| tracked.pod.describe(uid, &self.node, now)).flatten()
@@ -250,6 +266,8 @@ impl Engine {
             if let Some(end) = startup.end {
                 tracked.pod.settle(end);
                 self.wants_changed |= tracked.wants.take().is_some();
+                let startup = Arc::new(startup);
+                tracked.just_ready = (startup.outcome == Outcome::Ready).then(|| Arc::clone(&startup));
                 self.outputs.push_back(Output::Finished(self.timescale.outward(startup)));
             } else {
                 if self.settings.progress {
@@ -267,8 +285,8 @@ impl Engine {
                         startup.steps.iter().filter(|step| step.end.is_some()).map(|step| step.id).collect();
                     open.announced = Some((now, startup.announced.clone()));
                 }
-                self.outputs
-                    .push_back(if stuck { Output::Stuck } else { Output::Progress }(self.timescale.outward(startup)));
+                let output = if stuck { Output::Stuck } else { Output::Progress };
+                self.outputs.push_back(output(self.timescale.outward(Arc::new(startup))));
             }
         }
         if forget {

@@ -8,7 +8,7 @@ use crate::lifecycle::bounds::{Bounds, first_of, keep_first};
 use crate::lifecycle::correlate::restarts::{self, Restart};
 use crate::lifecycle::correlate::{self, EvidenceWindow, Node};
 use crate::lifecycle::evidence::{Coverage, Evidence, StatusObservation, ready_until};
-use crate::lifecycle::fact::{Fact, Phase as PodPhase, PodStatus, Source, What};
+use crate::lifecycle::fact::{ContainerStage, Fact, Phase as PodPhase, PodStatus, Source, What};
 use crate::lifecycle::layout::{Ending, PodAttempt};
 use crate::lifecycle::rules::{Due, Plan, Wait, exits};
 use crate::lifecycle::spec::PodSpec;
@@ -73,7 +73,8 @@ impl Pod {
                 self.latest = Some((fact.at, status.clone()));
             }
             What::PodGone => self.note_gone(fact.at),
-            What::Warning(_) | What::Reported(_) | What::PortOpened { .. } if settled => return,
+            What::Warning(_) | What::Reported(_) | What::PortOpened { .. } | What::Listeners(_) if settled => return,
+            What::Container { stage: ContainerStage::Usage(_), .. } if settled => return,
             _ => {}
         }
         self.evidence.note(fact);
@@ -171,6 +172,14 @@ impl Pod {
         status.ready.is_some() || status.finished.is_some() || status.deleted.is_some()
     }
 
+    /// Whether an exit may have been a kill by a liveness probe. Only an Event tells, and reading those takes a moment.
+    pub fn awaits_events(&self) -> bool {
+        let probed = self.spec.iter().flat_map(|spec| &spec.containers).filter(|it| it.liveness_probe.is_some());
+        let mut instances =
+            probed.filter_map(|it| self.evidence.containers.get(&it.name)).flat_map(|it| it.instances.all());
+        instances.any(|instance| instance.seen.exit.is_some())
+    }
+
     /// Whether the watch told of the end only after a gap, so that the other sources may be behind too.
     pub fn ended_unheard(&self) -> bool {
         let status = &self.evidence.status;
@@ -233,7 +242,10 @@ impl Pod {
             let seen = pod.containers.get(&spec.containers[index].name)?.first_shown_started?;
             pod.status.overdue_since(StatusObservation::at(seen)).is_none().then_some(seen)
         };
-        analysis::complete(&mut startup, plan, attempts, &pod.reported, started);
+        let given_up = pod.status.finished.as_ref().map(|end| (&*end.reason, &*end.message));
+        let sources_down = Source::OF_THE_NODE.into_iter().filter(|&it| !node.coverage.is_up(it)).collect();
+        let around = analysis::Circumstances { given_up, sources_down };
+        analysis::complete(&mut startup, plan, attempts, &pod.reported, &around, started);
         for step in startup.steps.iter_mut().filter(|step| step.end == Some(as_of)) {
             step.uncertainty = step.uncertainty.max(end.map_or(Micros::ZERO, Bounds::uncertainty));
         }

@@ -5,17 +5,20 @@ use std::collections::BTreeSet;
 use crate::lifecycle::evidence::Evidence;
 use crate::lifecycle::kind;
 use crate::lifecycle::layout::PodAttempt;
-use crate::lifecycle::rules::{Phase, Unit, delays};
-use crate::lifecycle::spec::Container;
+use crate::lifecycle::rules::{Phase, Unit, delays, probes};
+use crate::lifecycle::spec::{Container, Handler};
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::Step;
-use crate::lifecycle::wants::{Ports, Troubled, Wants};
+use crate::lifecycle::wants::{Ports, Running, Troubled, Wants};
 
 /// A step of the set-up that runs for this long may be failing in a way that only an Event tells.
 const STALL: Micros = Micros::seconds(3);
 /// Each starting pod that makes the node busy adds this: they are slow because they take turns.
 const QUEUEING: Micros = Micros::millis(500);
+
+/// A server that has listened for this long has been probed, and its answer is worth knowing.
+const ANSWERING: Micros = Micros::seconds(6);
 
 /// What is due or under way in a pod attempt.
 pub struct Pending {
@@ -33,6 +36,8 @@ pub struct PodWants {
     ports: Option<Ports>,
     troubled: Option<Troubled>,
     owned: bool,
+    /// The id and name of each container whose work is awaited.
+    running: Vec<(String, String)>,
 }
 
 impl Pending {
@@ -54,7 +59,7 @@ impl Pending {
 impl PodWants {
     pub fn of(startup: &Startup, pending: &Pending, evidence: &Evidence, excess_starting_pods: u32) -> Self {
         let spec = &startup.subject.spec;
-        let (mut images, mut ports) = (Vec::new(), BTreeSet::new());
+        let (mut images, mut ports, mut awaited) = (Vec::new(), BTreeSet::new(), Vec::new());
         let image_of = |container: &Container| (container.image.clone(), container.always_pull);
         // Image volumes are pulled just before the first container's image.
         if evidence.live_sandbox().is_some() && pending.phases.iter().all(|&(_, phase)| phase == Phase::Pull) {
@@ -67,6 +72,10 @@ impl PodWants {
                 let probes = [container.startup_probe, container.readiness_probe];
                 ports.extend(probes.into_iter().filter_map(|probe| probe?.handler.port()));
             }
+            if (Phase::PostStart..Phase::Run).contains(&phase) {
+                let latest = evidence.containers.get(&container.name).and_then(|known| known.instances.all().last());
+                awaited.extend(latest.map(|instance| (instance.key.clone(), container.name.clone())));
+            }
             // The next container may begin to pull before any fact says so.
             let holds_the_next = matches!(phase, Phase::Start | Phase::PostStart | Phase::StartupProbe);
             images.extend(spec.containers.get(index + 1).filter(|_| holds_the_next).map(image_of));
@@ -75,12 +84,16 @@ impl PodWants {
         let failed = startup.steps.iter().filter(|step| step.failure.is_some() && step.kind != kind::PROBE_ATTEMPT);
         let failures = failed.count() as u32;
         let mut running = startup.steps.iter().filter(|step| step.end.is_none());
-        let stalled = startup.stuck || running.any(|step| may_be_failing(step, startup, excess_starting_pods));
+        let stalled = startup.stuck
+            || running.any(|step| {
+                may_be_failing(step, startup, excess_starting_pods) || probe_is_suspect(step, startup, evidence)
+            });
         Self {
             images,
             ports: pid.map(|pid| Ports { pid, ports }),
             troubled: (failures > 0 || stalled).then(|| Troubled { namespace: spec.namespace.clone(), failures }),
             owned: spec.fs_group.is_some(),
+            running: awaited,
         }
     }
 
@@ -93,6 +106,9 @@ impl PodWants {
             all.ports.extend(wants.ports.clone().map(|ports| (uid.clone(), ports)));
             all.troubled.extend(wants.troubled.clone().map(|troubled| (uid.clone(), troubled)));
             all.owned.extend(wants.owned.then(|| uid.clone()));
+            let running =
+                |(id, name): &(String, String)| (id.clone(), Running { pod: uid.clone(), name: name.clone() });
+            all.running.extend(wants.running.iter().map(running));
         }
         all
     }
@@ -112,4 +128,17 @@ fn may_be_failing(step: &Step, startup: &Startup, excess_starting_pods: u32) -> 
             kind::NETWORK | kind::STARTUP_PROBE | kind::READINESS_PROBE => STALL.times(10),
             _ => return false,
         }
+}
+
+/// Whether a probe fails although its port is open, or for so long that the liveness probe may kill the container.
+fn probe_is_suspect(step: &Step, startup: &Startup, evidence: &Evidence) -> bool {
+    let container = startup.subject.spec.containers.iter().find(|container| container.name == step.subject);
+    let Some((container, phase)) = container.zip(Phase::of(&step.kind)) else { return false };
+    let Some(probe) = probes::awaited(phase).and_then(|check| container.probe(check)) else { return false };
+    let listens = |since: Time| startup.as_of.since(since.max(step.start + probe.initial_delay())) > ANSWERING;
+    let port = probe.handler.port().filter(|_| !matches!(probe.handler, Handler::Tcp { .. }));
+    let opened = port.and_then(|port| evidence.ports.get(&port)?.last());
+    let liveness = container.liveness_probe.filter(|_| phase == Phase::ReadinessProbe);
+    opened.is_some_and(|opened| listens(opened.best))
+        || liveness.is_some_and(|it| step.length(startup.as_of) > it.tolerance().max(probes::longest_wait(probe)))
 }

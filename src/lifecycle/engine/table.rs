@@ -1,10 +1,13 @@
 //! The pods that the engine remembers, with their deadlines, and which it forgets when there are too many.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::pod::{Pod, TrackingState};
 use super::pod_wants::PodWants;
+use crate::lifecycle::analysis::after_ready::PROBATION;
 use crate::lifecycle::bounds::first_of;
+use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
 
 /// The most pods that are remembered. Past it, those that are not in the API are forgotten first.
@@ -31,6 +34,8 @@ pub struct Tracked {
     /// It is not called stuck before this.
     pub stuck_not_before: Option<Time>,
     pub wants: Option<PodWants>,
+    /// Its startup, for as long as a crash would be added to it.
+    pub just_ready: Option<Arc<Startup>>,
     /// Its entries in the table's two indexes.
     deadline: Option<Time>,
     group: Option<Group>,
@@ -103,7 +108,8 @@ impl PodTable {
     /// Brings the indexes up to date with the pod.
     pub fn reindex(&mut self, uid: &str) {
         let Some(tracked) = self.pods.get_mut(uid) else { return };
-        let deadline = first_of([tracked.refresh, tracked.finish, tracked.forget, tracked.stuck_at(self.stuck_after)]);
+        let (stuck, probation) = (tracked.stuck_at(self.stuck_after), tracked.probation_ends());
+        let deadline = first_of([tracked.refresh, tracked.finish, tracked.forget, stuck, probation]);
         move_entry(&mut self.deadlines, uid, std::mem::replace(&mut tracked.deadline, deadline), deadline);
 
         let group = Group::of(&tracked.pod);
@@ -128,6 +134,10 @@ impl PodTable {
 }
 
 impl Tracked {
+    /// With time for the status that tells of a last crash.
+    pub fn probation_ends(&self) -> Option<Time> {
+        self.just_ready.as_ref().map(|startup| startup.as_of + PROBATION + Micros::seconds(5))
+    }
     pub fn stuck_at(&self, stuck_after: Micros) -> Option<Time> {
         let TrackingState::Starting(open) = &self.pod.state else { return None };
         let start = self.pod.start().filter(|_| open.announced.is_none() && !self.pod.is_over())?;

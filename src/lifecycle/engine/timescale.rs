@@ -69,13 +69,16 @@ impl Timescale {
     }
 
     /// Moves the startup to the node's present clock.
-    pub fn outward(&self, mut startup: Startup) -> Arc<Startup> {
-        let Startup { start, end, as_of, subject, steps, .. } = &mut startup;
+    pub fn outward(&self, mut startup: Arc<Startup>) -> Arc<Startup> {
+        if self.offset() == Micros::ZERO {
+            return startup;
+        }
+        let Startup { start, end, as_of, subject, steps, .. } = Arc::make_mut(&mut startup);
         let of_steps = steps.iter_mut().flat_map(|step| step.end.iter_mut().chain([&mut step.start]));
         for time in [start, as_of].into_iter().chain(end).chain(&mut subject.ready_to_start_containers).chain(of_steps)
         {
             *time = *time + self.offset();
         }
-        Arc::new(startup)
+        startup
     }
 }

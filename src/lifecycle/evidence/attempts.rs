@@ -83,6 +83,20 @@ impl<K, V> Attempts<K, V> {
         &self.kept
     }
 
+    /// Changes an attempt that is kept, and begins none.
+    pub fn update<Q: ?Sized>(&mut self, key: &Q, update: impl FnOnce(&mut V))
+    where
+        K: PartialEq<Q>,
+    {
+        if let Some(attempt) = self.kept.iter_mut().find(|attempt| attempt.key == *key) {
+            update(&mut attempt.seen);
+        }
+    }
+
+    pub fn each(&mut self, update: impl Fn(&mut V)) {
+        self.kept.iter_mut().for_each(|attempt| update(&mut attempt.seen));
+    }
+
     pub fn retain(&mut self, keep: impl FnMut(&Attempt<K, V>) -> bool) {
         self.kept.retain(keep);
     }

@@ -1,10 +1,15 @@
 //! What is known about one container and its instances.
 
+use std::collections::BTreeMap;
+
 use super::{Alike, Attempts, NAME_LIMIT, StatusObservation};
 use crate::lifecycle::bounds::{Bounds, first_of, keep_best, keep_first};
-use crate::lifecycle::fact::{ContainerStage, ContainerStatus, PodStatus, Run, Source, Waiting};
+use crate::lifecycle::fact::{ContainerStage, ContainerStatus, ErrorClass, PodStatus, Run, Source, Usage, Waiting};
 use crate::lifecycle::spec::Mount;
 use crate::lifecycle::time::{Micros, Time};
+
+/// The most samples that are kept of one instance's cgroup.
+const SAMPLE_LIMIT: usize = 24;
 
 #[derive(Debug, Default)]
 pub struct ContainerEvidence {
@@ -31,6 +36,10 @@ pub struct Instance {
     /// The container's restart count in a status that showed this instance.
     pub restarts: Option<u32>,
     pub execs: Attempts<String, Option<Ended>>,
+    /// Why it could not be started.
+    pub start_error: Option<ErrorClass>,
+    /// Samples of its cgroup.
+    pub usage: BTreeMap<Time, Usage>,
     pub shown_running: Option<StatusObservation>,
     pub shown_started: Option<StatusObservation>,
     pub shown_ready: Option<StatusObservation>,
@@ -51,6 +60,10 @@ impl ContainerEvidence {
             self.mounts = mounts.iter().take(NAME_LIMIT).cloned().collect();
             return;
         }
+        if let ContainerStage::Usage(usage) = stage {
+            // A sample is no sign of when an instance began.
+            return self.instances.update(id, |instance| instance.note_usage(at.best, *usage));
+        }
         self.instances.note(id, at.best, |instance| {
             match stage {
                 ContainerStage::Prepared => keep_best(&mut instance.prepared, at),
@@ -66,7 +79,7 @@ impl ContainerEvidence {
                     let place = instance.execs.all().iter().position(|known| known.key == *exec);
                     instance.execs.count_before(place.unwrap_or(0), lost, has_failed);
                 }
-                ContainerStage::Mounts(_) => {}
+                ContainerStage::Mounts(_) | ContainerStage::Usage(_) => {}
             }
             instance.order_exit();
         });
@@ -124,6 +137,7 @@ impl ContainerEvidence {
             if let Some(exit) = &run.exit {
                 note_end(&mut instance.exit, whole_second(exit.at, seen), exit.code, &exit.reason);
                 keep_first(&mut instance.shown_exited, StatusObservation::at(seen));
+                instance.start_error = instance.start_error.max(exit.class);
             }
             keep_first(&mut instance.restarts, restarts);
             instance.order_exit();
@@ -148,6 +162,15 @@ pub fn has_failed(exec: &Option<Ended>) -> bool {
 impl Instance {
     pub fn failed_execs(&self) -> u32 {
         self.execs.all().iter().filter(|exec| has_failed(&exec.seen)).fold(0, |sum, it| sum.saturating_add(it.count))
+    }
+
+    /// Past the limit, the sample goes that lies closest to its neighbours.
+    fn note_usage(&mut self, at: Time, usage: Usage) {
+        self.usage.insert(at, usage);
+        let times: Vec<Time> = self.usage.keys().copied().filter(|_| self.usage.len() > SAMPLE_LIMIT).collect();
+        if let Some(crowded) = times.windows(3).min_by_key(|three| three[2].since(three[0])) {
+            self.usage.remove(&crowded[1]);
+        }
     }
 
     /// An exit known only by its second came no earlier than what the runtime showed.

@@ -14,7 +14,9 @@ pub use coverage::{CATCHING_UP, Coverage};
 pub use status::{StatusEvidence, StatusObservation, ready_until};
 
 use super::bounds::{Bounds, keep_best, keep_first};
-use super::fact::{Claim, Fact, REPORTED_STEP_LIMIT, ReportedStep, SandboxStage, Source, VolumeStage, Warning, What};
+use super::fact::{
+    Claim, Fact, Listener, REPORTED_STEP_LIMIT, ReportedStep, SandboxStage, Source, VolumeStage, Warning, What,
+};
 use super::time::Time;
 
 /// The most volumes, claims, containers, networks or warnings that are followed for one pod.
@@ -40,6 +42,8 @@ pub struct Evidence {
     pub containers: BTreeMap<String, ContainerEvidence>,
     /// When each port was first found open.
     pub ports: BTreeMap<u16, BTreeSet<Bounds>>,
+    /// The latest few changes of its listeners.
+    pub listeners: BTreeMap<Time, Vec<Listener>>,
     pub status: StatusEvidence,
     /// The latest account of each Event, oldest first.
     pub warnings: Vec<(Time, Warning)>,
@@ -140,6 +144,12 @@ impl Evidence {
                     openings.pop_first();
                 }
             }
+            What::Listeners(open) => {
+                self.listeners.insert(at, open.iter().take(NAME_LIMIT).copied().collect());
+                if self.listeners.len() > 8 {
+                    self.listeners.pop_first();
+                }
+            }
             What::Warning(warning) => self.note_warning(at, warning),
             What::Reported(step) if self.reported.len() < REPORTED_STEP_LIMIT => {
                 let report = (at, step.clone());
@@ -172,7 +182,8 @@ impl Evidence {
 
     /// Drops the set-up, which no later startup repeats.
     pub fn forget_set_up(&mut self) {
-        (self.volumes, self.claims, self.ports, self.warnings, self.reported) = Default::default();
+        (self.volumes, self.claims, self.ports, self.listeners, self.warnings, self.reported) = Default::default();
+        self.containers.values_mut().for_each(|known| known.instances.each(|instance| instance.usage.clear()));
     }
 
     /// Drops what belongs to earlier startups of the same pod.

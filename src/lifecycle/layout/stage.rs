@@ -45,6 +45,10 @@ impl StageTimeline {
         timeline
     }
 
+    pub fn is_done(&self) -> bool {
+        self.progress.reached == Some(Milestone::Done)
+    }
+
     /// When a milestone was reached for a stage that had `begun` by then, or for one that has not.
     pub fn reached(&self, milestone: Milestone, begun: Option<Time>) -> Option<Due> {
         let mut times = self.history.iter().filter(|(reached, _)| *reached == milestone).map(|(_, due)| *due);

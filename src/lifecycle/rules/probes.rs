@@ -55,7 +55,7 @@ pub fn passing_time(probe: Probe) -> Micros {
 
 /// The longest that a healthy container can wait for this probe to pass. A relist must first show it running.
 pub fn longest_wait(probe: Probe) -> Micros {
-    RELIST + probe.initial_delay() + passing_time(probe) + Micros::seconds(probe.timeout_seconds.into())
+    RELIST + probe.initial_delay() + passing_time(probe) + probe.timeout()
 }
 
 /// Adds `wait.probe` to a probe that has passed. It begins with the last sign that the probe could not pass yet:

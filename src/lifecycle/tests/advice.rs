@@ -8,7 +8,11 @@ use crate::lifecycle::time::Micros;
 const SLOW_PROBE: &str = "{handler: {tcp: {port: 80}}, initial_delay_seconds: 0, period_seconds: 10, timeout_seconds: 1, success_threshold: 1, failure_threshold: 3}";
 
 fn advised(story: &Story) -> Vec<(String, i64)> {
-    story.startups()[0].advice.iter().map(|advice| (advice.field.clone(), advice.saving.0 / 1000)).collect()
+    story.startups()[0]
+        .advice
+        .iter()
+        .map(|advice| (advice.field.clone(), advice.saving.unwrap().estimate.0 / 1000))
+        .collect()
 }
 
 fn expected<const N: usize>(rows: [(&str, i64); N]) -> Vec<(String, i64)> {

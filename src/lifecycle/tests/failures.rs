@@ -13,6 +13,7 @@ use crate::lifecycle::trace::{Outcome, Value};
 pub fn warning(reason: &str, message: &str, count: u32) -> What {
     What::Warning(Warning {
         id: reason.into(),
+        class: None,
         reason: reason.into(),
         container: String::new(),
         message: message.into(),

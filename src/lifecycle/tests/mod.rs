@@ -4,6 +4,7 @@ mod advice;
 mod documented;
 mod failures;
 mod faults;
+mod findings;
 mod gaps;
 mod honest;
 mod ordinary;

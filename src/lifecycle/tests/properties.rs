@@ -15,6 +15,7 @@ use crate::lifecycle::fact::{Fact, Source, What};
 use crate::lifecycle::reason;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::StepId;
 use crate::recording::Entry;
 
 static HISTORIES: LazyLock<Vec<Vec<Entry>>> = LazyLock::new(|| {
@@ -88,10 +89,11 @@ proptest! {
         while let Some(output) = engine.poll_output() {
             let startup = output.startup();
             check_shape(startup);
-            prop_assert!(!finished.contains(&startup.trace_id), "reported after its end");
+            prop_assert_eq!(finished.contains(&startup.trace_id), matches!(output, Output::Amended(_)), "reported after its end");
             under_way.insert(startup.trace_id);
             let exported: Vec<_> = match output {
                 Output::Progress(_) => Vec::new(),
+Output::Amended(_) => vec![StepId(1)],
                 Output::Stuck(_) => startup.announced.iter().copied().chain([Default::default()]).collect(),
                 Output::Finished(_) => {
                     finished.insert(startup.trace_id);

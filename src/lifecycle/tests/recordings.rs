@@ -4,7 +4,7 @@ use std::fs::{File, read_dir};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
-use super::story::{outline, outputs};
+use super::story::{last_accounts, outline, outputs};
 use crate::lifecycle::engine::Output;
 use crate::recording::{Entry, Reader};
 
@@ -33,9 +33,8 @@ pub fn read(path: &Path) -> Vec<Entry> {
 #[test]
 fn each_gives_the_timelines_that_were_checked_against_the_lab() {
     for (name, entries) in all() {
-        let outputs = outputs(entries);
-        let startups = outputs.iter().filter(|output| !matches!(output, Output::Stuck(_))).map(Output::startup);
-        let outlines: Vec<_> = startups.map(|startup| outline(startup, startup.start)).collect();
+        let outlines: Vec<_> =
+            last_accounts(outputs(entries)).iter().map(|startup| outline(startup, startup.start)).collect();
         insta::assert_snapshot!(name, outlines.join("\n"));
     }
 }

@@ -83,7 +83,8 @@ fn flaps_restarts_and_deletion_after_ready_are_no_startup() {
         20_200,
         SandboxStage::Stopped,
     );
-    assert_eq!(story.told(), first);
+    let crash = "finding crashed_after_ready: The pod did not stay Ready: 8.0 s later, app ended with exit code 1\n";
+    assert_eq!(story.told(), first + crash);
 }
 
 #[test]

@@ -131,7 +131,7 @@ impl Story {
 
     pub fn exit(&mut self, id: &str, millis: i64, code: i32) -> &mut Self {
         let status = self.shown(id);
-        status.current.as_mut().unwrap().exit = Some(Exit { at: second(millis), code, reason: String::new() });
+        status.current.as_mut().unwrap().exit = Some(Exit { at: second(millis), code, ..Exit::default() });
         (status.started, status.ready) = (false, false);
         self.container(id, millis, ContainerStage::Exited { code, reason: String::new() })
     }
@@ -207,8 +207,7 @@ impl Story {
     }
 
     pub fn startups(&self) -> Vec<Arc<Startup>> {
-        let last_accounts = self.outputs().into_iter().filter(|output| !matches!(output, Output::Stuck(_)));
-        last_accounts.map(|output| output.startup().clone()).collect()
+        last_accounts(self.outputs())
     }
 
     pub fn told(&self) -> String {
@@ -218,6 +217,17 @@ impl Story {
 
 pub fn outputs(entries: Vec<Entry>) -> Vec<Output> {
     Replay::new(entries.into_iter().map(Ok), SETTINGS).map(Result::unwrap).collect()
+}
+
+pub fn last_accounts(outputs: Vec<Output>) -> Vec<Arc<Startup>> {
+    let mut startups: Vec<Arc<Startup>> = Vec::new();
+    for startup in outputs.iter().filter(|output| !matches!(output, Output::Stuck(_))).map(Output::startup) {
+        match startups.iter_mut().find(|known| known.trace_id == startup.trace_id) {
+            Some(known) => *known = startup.clone(),
+            None => startups.push(startup.clone()),
+        }
+    }
+    startups
 }
 
 fn second(millis: i64) -> Time {
@@ -256,8 +266,12 @@ pub fn outline(startup: &Startup, origin: Time) -> String {
         }
         step.failure.iter().for_each(|failure| write!(text, " FAILED {}", failure.reason).unwrap());
     }
+    for finding in &startup.findings {
+        write!(text, "\nfinding {}: {}", finding.code, finding.summary).unwrap();
+    }
     for advice in &startup.advice {
-        write!(text, "\nadvice {} saves {}", advice.field, advice.saving.0 / 1000).unwrap();
+        write!(text, "\nadvice {}", advice.field).unwrap();
+        advice.saving.iter().for_each(|saving| write!(text, " saves {}", saving.estimate.0 / 1000).unwrap());
     }
     text + "\n"
 }

@@ -123,7 +123,7 @@ impl Observer for Events {
 
 #[tracing::instrument(name = "list events", level = "debug", skip_all, fields(pod = read.pod))]
 async fn list(client: Client, server: &str, read: &Read) -> Result<Vec<Event>, Error> {
-    let selector = format!("involvedObject.uid={},type=Warning", read.pod);
+    let selector = format!("involvedObject.uid={}", read.pod);
     let selection = ListParams::default().fields(&selector).limit(EVENT_LIMIT);
     let unreachable = || format!("cannot list Events at {server}: check that the API server is up and reachable");
     let status = match timeout(TIMEOUT, Api::<Event>::namespaced(client, &read.namespace).list(&selection)).await {

@@ -119,13 +119,20 @@ async fn only_a_troubled_pod_is_read_and_only_news_without_its_output_is_sent() 
         "lastTimestamp": "1970-01-01T00:00:07Z"});
     let mut rig = Rig::new(StatusCode::OK, json!({"metadata": {}, "items": [event]})).await;
     let (id, reason, container) = ("app.1".into(), "Unhealthy".into(), "app".into());
-    let what = What::Warning(Warning { id, reason, container, message: "Readiness probe failed".into(), count: 3 });
+    let what = What::Warning(Warning {
+        class: None,
+        id,
+        reason,
+        container,
+        message: "Readiness probe failed (--keep-workload-output shows the text)".into(),
+        count: 3,
+    });
     assert_eq!(
         rig.facts.recv().await,
         Some(Fact { at: Time(7_000_000), source: Source::Events, pod: "u".into(), what })
     );
     assert!(timeout(Duration::from_secs(7), rig.facts.recv()).await.is_err());
-    let request = "/api/v1/namespaces/shop/events?&fieldSelector=involvedObject.uid=u,type=Warning&limit=100";
+    let request = "/api/v1/namespaces/shop/events?&fieldSelector=involvedObject.uid=u&limit=100";
     assert_eq!(*rig.requests.lock().unwrap(), [request; 2]);
 }
 

@@ -1,6 +1,7 @@
 //! The listeners of one network namespace. Reading a socket table makes the kernel walk the whole node's hash table,
 //! which takes about 7 ms, so the namespace's counters (0.03 ms) decide when that is needed.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::IpAddr;
 use std::path::Path;
@@ -9,12 +10,16 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::process::{self, Counts, FAMILIES};
+use crate::lifecycle::fact::Listener;
 use crate::observe::backoff::Backoff;
 
 /// A listener that replaces another between two looks changes no counter, so tables are also read this often.
 const SAFETY_READ: Backoff = Backoff { fastest: Duration::from_secs(10), slowest: Duration::from_secs(60), divisor: 1 };
 /// A port that is open at the first look may have been so for any length of time.
 const UNKNOWN: Duration = Duration::from_secs(3600);
+
+/// The most listeners in one fact. A pod on the host's network has all of the node's.
+const REPORTED_LIMIT: usize = 128;
 
 /// One for each of the [`FAMILIES`].
 type Tables = [Vec<(IpAddr, u16)>; 2];
@@ -51,6 +56,12 @@ impl Listeners {
     /// Whether a probe could connect to the port.
     pub fn is_open(&self, port: u16) -> bool {
         self.tables.iter().flatten().any(|(address, open)| *open == port && !address.to_canonical().is_loopback())
+    }
+
+    pub fn all(&self) -> Vec<Listener> {
+        let all = self.tables.iter().flatten();
+        let all = all.map(|&(address, port)| Listener { port, loopback: address.to_canonical().is_loopback() });
+        BTreeSet::from_iter(all).into_iter().take(REPORTED_LIMIT).collect()
     }
 
     pub async fn update(&mut self, process: &Path, look: Look, since_change: Duration) -> io::Result<Update> {

@@ -131,6 +131,7 @@ impl Sandbox {
         if update.changed {
             self.since = update.by;
             self.schedule(update.by, POLL.fastest);
+            outlet.send(clock::now(), pod, What::Listeners(self.listeners.all())).await;
         }
         for (&port, was_open) in &mut self.ports {
             let open = self.listeners.is_open(port);

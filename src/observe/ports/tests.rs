@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use super::*;
-use crate::lifecycle::fact::{Fact, Source};
+use crate::lifecycle::fact::{Fact, Listener, Source};
 use crate::lifecycle::time::Micros;
 use crate::lifecycle::wants;
 use crate::observe::supervisor::supervise;
@@ -123,14 +123,15 @@ fn this_kernels_counters_are_understood() {
 #[tokio::test(start_paused = true)]
 async fn each_opening_is_one_fact_and_a_long_wait_is_polled_slowly() {
     let root = proc_root("0::/kubepods.slice/kubepods-poda_b.slice/x.scope\n");
+    let listens = What::Listeners(vec![Listener { port: 80, loopback: false }]);
     let opened = |millis| What::PortOpened { port: 80, slack: Micros::millis(millis) };
     write_table(&root, "tcp", &[("0.0.0.0", 80, "0A")]);
     let mut facts = await_port_80(&root);
-    assert_eq!(after(1, &mut facts).await, [What::SourceUp(true), opened(3_600_000)]);
+    assert_eq!(after(1, &mut facts).await, [What::SourceUp(true), listens.clone(), opened(3_600_000)]);
     write_table(&root, "tcp", &[]);
-    assert_eq!(after(100, &mut facts).await, []);
+    assert_eq!(after(100, &mut facts).await, [What::Listeners(vec![])]);
     write_table(&root, "tcp", &[("0.0.0.0", 80, "0A")]);
-    assert_eq!(after(5, &mut facts).await, [opened(1000)]);
+    assert_eq!(after(5, &mut facts).await, [listens, opened(1000)]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,8 +6,9 @@ import { h } from "./dom.js";
 import { clock, duration, epoch, podName, stepName } from "./format.js";
 
 export function matches(startup, { q, namespace, outcome }) {
-  const { pod, traceId, steps } = startup;
-  const text = [podName(startup), pod.workloadName, traceId, ...steps.map((step) => step.reason)].join(" ").toLowerCase();
+  const { pod, traceId, steps, findings } = startup;
+  const reasons = [...steps.map((step) => step.reason), ...findings.map((finding) => finding.code)];
+  const text = [podName(startup), pod.workloadName, traceId, ...reasons].join(" ").toLowerCase();
   return (
     (!namespace || pod.namespace === namespace) &&
     (!outcome || startup.outcome === outcome) &&
@@ -26,7 +27,7 @@ export function list(shown, total, choice) {
 function row(startup, selected) {
   const { pod, traceId, outcome, currentStep } = startup;
   const failure = startup.steps.findLast((step) => step.outcome === "error");
-  const remark = currentStep ? stepName(currentStep) : failure?.reason;
+  const remark = startup.findings[0]?.code ?? (currentStep ? stepName(currentStep) : failure?.reason);
   const state = startup.stuck && !startup.end ? "stuck" : outcome;
   return h("a.row.entry", { "data-key": traceId, href: link({ startup: traceId, step: "" }), "aria-current": selected },
     h("span.name.clip", { title: pod.name }, pod.name),

@@ -10,6 +10,7 @@ export function details(startup, choice, settings) {
   const failures = sum(steps.filter((step) => step.outcome === "error").map((step) => step.count));
   return [
     title(startup, settings),
+    startup.findings.map(({ code, summary }) => h("p.note.finding", {}, h("span", {}, summary), h("code.muted", {}, code))),
     notes(startup),
     figures([
       [{ ready: "Time to Ready", starting: "So far" }[outcome] ?? "Duration", duration(startup.durationSeconds)],
@@ -44,10 +45,17 @@ function notes({ currentStep, reason, message, trigger, firstTraceId, reconstruc
 }
 
 function advice(startup) {
-  const items = startup.advice.map(({ summary, field, savingSeconds }) =>
+  const items = startup.advice.map((each) =>
     h("div.advice", {},
-      h("span.saving", { title: "Predicted saving" }, `−${duration(savingSeconds)}`),
-      h("div", {}, h("div", {}, summary), field && h("code.muted", {}, field))));
+      h("div", {}, each.summary),
+      h("div.saving", {}, promise(each)),
+      each.caution && h("div.muted", {}, `Caution: ${each.caution}`),
+      each.field && h("code.muted", {}, each.field)));
   const none = startup.end ? "podspan knows of no setting that would have shortened this startup." : "None yet.";
   return card("What to change", null, h("div.body", {}, items.length ? items : h("span.muted", {}, none)));
+}
+
+function promise({ unblocks, savingLowSeconds: low, savingHighSeconds: high }) {
+  if (unblocks) return "Lets it start at all";
+  return `Saves ${low ? low.toFixed(1) : "up"} to ${high.toFixed(1)} s`;
 }

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use super::*;
+use crate::convert::quantity;
 use crate::drive::cri_wire::{self as cri, NamespaceMode, ProfileType};
 
 fn start(text: &str) -> Instance {

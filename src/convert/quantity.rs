@@ -8,6 +8,7 @@ pub fn millis(quantity: &Quantity) -> u64 {
 }
 
 /// One spelling for each amount, as the API server also rewrites them. Nothing if it is negative or no quantity.
+#[cfg(all(feature = "run", target_os = "linux"))]
 pub fn canonical(text: &str) -> Option<String> {
     parse(text).map(|millis| if millis % 1000 == 0 { (millis / 1000).to_string() } else { format!("{millis}m") })
 }

@@ -1,0 +1,184 @@
+//! Why a startup is slow or stuck: one sentence for each cause, with the figures that prove it.
+
+use std::cmp::Reverse;
+
+use super::words;
+use crate::lifecycle::fact::Source;
+use crate::lifecycle::layout::PodAttempt;
+use crate::lifecycle::operation::{Operation, Resources, Symptom};
+use crate::lifecycle::rules::Unit;
+use crate::lifecycle::spec::{Check, Container, PodSpec};
+use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::Finding;
+use crate::lifecycle::{code, kind, reason};
+
+const MOST: usize = 8;
+/// A step that is shorter needs no explaining.
+const SLOW: Micros = Micros::seconds(10);
+/// A volume that is still not there after this long is not merely being mounted.
+const MOUNTING: Micros = Micros::seconds(5);
+
+/// What a watching agent knows beyond the operations.
+#[derive(Default)]
+pub struct Circumstances<'a> {
+    /// The reason and message with which the kubelet gave the pod up.
+    pub given_up: Option<(&'a str, &'a str)>,
+    pub sources_down: Vec<Source>,
+}
+
+/// A finding, with what the advice needs to mend it.
+pub struct Diagnosis {
+    pub finding: Finding,
+    pub unit: Option<Unit>,
+    /// The probe that it is about.
+    pub check: Option<Check>,
+    /// It still keeps the pod from starting, or did to the end.
+    pub standing: bool,
+}
+
+/// One unit's operations in all of the pod's attempts, in order.
+pub struct History<'a> {
+    pub unit: Unit,
+    pub container: Option<&'a Container>,
+    pub operations: Vec<&'a Operation>,
+    pub now: Time,
+    /// It has not come through, and the pod is not Ready.
+    pub standing: bool,
+}
+
+/// The most important first.
+pub fn diagnose(spec: &PodSpec, attempts: &[PodAttempt], ready: bool, around: &Circumstances<'_>) -> Vec<Diagnosis> {
+    let Some(last) = attempts.last() else { return Vec::new() };
+    let mut found = Vec::from_iter(given_up(around, last.until.since(attempts[0].from)));
+    let mut blind = Vec::new();
+    for index in 0..last.stages.len() {
+        let stages = || attempts.iter().filter_map(|attempt| attempt.stages[index].as_ref());
+        let Some(latest) = stages().next_back() else { continue };
+        let history = History {
+            unit: latest.unit,
+            container: if let Unit::Container(index) = latest.unit { Some(&spec.containers[index]) } else { None },
+            operations: stages().flat_map(|stage| &stage.steps).collect(),
+            now: last.until,
+            standing: !ready && !latest.is_done(),
+        };
+        let before = found.len();
+        found.extend(super::failures::of(&history));
+        found.extend(history.container.into_iter().flat_map(|container| history.of_resources(container)).flatten());
+        found.extend(history.of_a_shared_claim(spec));
+        if found[before..].iter().all(|it| it.finding.code == reason::EXITED || it.finding.code == code::CRASH_LOOP) {
+            blind.extend(history.operations.iter().filter_map(|it| missing_source(it, last.until, around)));
+        }
+    }
+    found.sort_by_key(|it| {
+        // Any other failure that stands is a cause, so it leads a probe's or the CPU's finding.
+        let rank = |code| code::ALL.iter().position(|known| *known == code);
+        let rank = rank(it.finding.code).or(rank(code::CRASH_LOOP)).filter(|_| it.standing);
+        (rank.unwrap_or(usize::MAX), Reverse(it.finding.time))
+    });
+    found.truncate(MOST - 1);
+    found.extend(blind.into_iter().max_by_key(|it| it.finding.time));
+    found
+}
+
+fn of_the_pod(code: &'static str, subject: &str, time: Micros, summary: String) -> Diagnosis {
+    Diagnosis { finding: Finding::new(code, subject, time, summary), unit: None, check: None, standing: true }
+}
+
+fn given_up(around: &Circumstances<'_>, time: Micros) -> Option<Diagnosis> {
+    let (after, (word, message)) = (words::seconds(time), around.given_up?);
+    let (code, summary) = match word {
+        "Evicted" => (code::EVICTED, format!("The kubelet evicted the pod after {after} s: {}", message.trim())),
+        "DeadlineExceeded" => (
+            code::DEADLINE_EXCEEDED,
+            format!("The pod was stopped after {after} s, because its activeDeadlineSeconds had passed"),
+        ),
+        _ => return None,
+    };
+    Some(of_the_pod(code, "", time, summary))
+}
+
+/// For a slow step that nothing explains: the sources that would have told more.
+fn missing_source(operation: &Operation, now: Time, around: &Circumstances<'_>) -> Option<Diagnosis> {
+    // The wait for the probe itself needs no further source.
+    let waiting = operation.parts.iter().find(|part| is_a_pass(part)).map(|wait| wait.start.best);
+    let time = Some(waiting.unwrap_or(operation.end_or(now)).since(operation.start.best)).filter(|&it| it >= SLOW)?;
+    let helpful: &[Source] = match &*operation.kind {
+        kind::STARTUP_PROBE | kind::READINESS_PROBE => &[Source::Cgroups, Source::Ports, Source::Events],
+        kind::INIT | kind::POST_START => &[Source::Cgroups],
+        kind::WAIT_UNEXPLAINED => &[Source::Cri, Source::Files, Source::Events],
+        _ => return None,
+    };
+    let down: Vec<Source> = helpful.iter().copied().filter(|it| around.sources_down.contains(it)).collect();
+    let lacks = down.iter().map(|source| match source {
+        Source::Cgroups => "CPU use and memory kills (cgroups)",
+        Source::Ports => "open ports (ports)",
+        Source::Events => "the kubelet's errors (events)",
+        Source::Files => "volumes and networks (files)",
+        _ => "sandboxes and pulls (cri)",
+    });
+    let step = format!("{} {}", operation.kind, operation.subject);
+    let (step, lacks) = (step.trim_end(), lacks.collect::<Vec<_>>().join(", "));
+    let summary = format!(
+        "podspan cannot explain {} s of {step}, because these sources are off or down: {lacks}",
+        words::seconds(time)
+    );
+    Some(of_the_pod(code::SOURCE_DOWN, down.first()?.name(), time, summary))
+}
+
+impl History<'_> {
+    pub fn diagnosis(&self, code: &'static str, subject: &str, time: Micros, summary: String) -> Diagnosis {
+        Diagnosis { unit: Some(self.unit), standing: self.standing, ..of_the_pod(code, subject, time, summary) }
+    }
+
+    /// The latest reason why its probe could not pass, if it never did.
+    pub fn symptom(&self) -> Option<(Check, &Symptom, &Operation)> {
+        let latest = self.operations.iter().rev().find_map(|&it| it.symptom.as_ref().map(|found| (found, it)));
+        let ((check, symptom), operation) = latest.filter(|_| self.standing)?;
+        let passed = |later: &&Operation| later.kind == operation.kind && later.parts.iter().any(is_a_pass);
+        let mut since = self.operations.iter().filter(|later| later.start.best > operation.start.best);
+        (!since.any(passed)).then_some(((*check)?, symptom, operation))
+    }
+
+    fn of_resources(&self, container: &Container) -> [Option<Diagnosis>; 2] {
+        let all = || self.operations.iter().filter_map(|operation| operation.resources);
+        let sum = |part: fn(Resources) -> Micros| all().map(part).sum::<Micros>();
+        let count = |part: fn(Resources) -> u32| all().map(part).fold(0, u32::saturating_add);
+        let (span, throttled, starved) =
+            (sum(|it| it.span), sum(|it| it.throttled), sum(|it| it.starved.unwrap_or_default()));
+        let (name, used, of) = (&container.name, words::seconds(sum(|it| it.cpu)), words::seconds(span));
+        let limit = container.cpu_limit.filter(|_| throttled >= Micros::SECOND && throttled.times(4) >= span);
+        let at_its_limit = limit.map(|limit| {
+            let (held, limit) = (words::seconds(throttled), words::cpu(limit));
+            let periods = format!("{} of {} periods", count(|it| it.throttled_periods), count(|it| it.periods));
+            let summary = format!(
+                "{name} spent {held} of its {of} s held back by its CPU limit of {limit} (reached in {periods})"
+            );
+            self.diagnosis(code::CPU_THROTTLED, name, throttled, summary)
+        });
+        let on_a_busy_node = (starved >= Micros::seconds(2) && starved.times(5) >= span.times(2)).then(|| {
+            let request = container.cpu_request.map_or("no CPU".into(), |it| format!("{} of CPU", words::cpu(it)));
+            let waited = words::seconds(starved);
+            let summary = format!(
+                "{name} spent {waited} of its {of} s waiting for a CPU on a busy node, and got {used} s. It requests {request}"
+            );
+            self.diagnosis(code::CPU_STARVED, name, starved, summary)
+        });
+        [at_its_limit, on_a_busy_node]
+    }
+
+    fn of_a_shared_claim(&self, spec: &PodSpec) -> Option<Diagnosis> {
+        let Unit::Volume(index) = self.unit else { return None };
+        let (volume, claim) = (&spec.volumes[index], spec.volumes[index].claim.as_ref()?);
+        let twin = spec.volumes[index + 1..].iter().find(|other| other.claim == volume.claim)?;
+        let time = self.now.since(self.operations.first()?.start.best);
+        let summary = format!(
+            "The volumes {} and {} both name the claim {claim}. The kubelet mounts it for one, and waits for ever for the other",
+            volume.name, twin.name
+        );
+        (self.standing && time >= MOUNTING).then(|| self.diagnosis(code::CLAIM_USED_TWICE, &volume.name, time, summary))
+    }
+}
+
+fn is_a_pass(part: &Operation) -> bool {
+    part.kind == kind::WAIT_PROBE
+}

@@ -1,0 +1,29 @@
+//! The codes of findings. Every failure reason is one too.
+
+macro_rules! codes {
+    ($($constant:ident = $name:literal,)*) => {
+        $(pub const $constant: &str = $name;)*
+        /// In the order in which they lead, while they keep a pod from starting: causes before their symptoms.
+        pub const ALL: &[&str] = &[$($name),*];
+    };
+}
+
+codes! {
+    EVICTED = "evicted",
+    DEADLINE_EXCEEDED = "deadline_exceeded",
+    CLAIM_USED_TWICE = "claim_used_twice",
+    COMMAND_MISSING = "command_missing",
+    OUT_OF_MEMORY = "out_of_memory",
+    PROBE_PORT_UNDECLARED = "probe_port_undeclared",
+    PROBE_LOOPBACK_ONLY = "probe_loopback_only",
+    PROBE_WRONG_PORT = "probe_wrong_port",
+    LIVENESS_KILL = "liveness_kill",
+    STARTUP_PROBE_KILL = "startup_probe_kill",
+    CRASH_LOOP = "crash_loop",
+    CRASHED_AFTER_READY = "crashed_after_ready",
+    PROBE_TIMEOUT = "probe_timeout",
+    PROBE_HTTP_STATUS = "probe_http_status",
+    CPU_THROTTLED = "cpu_throttled",
+    CPU_STARVED = "cpu_starved",
+    SOURCE_DOWN = "source_down",
+}

@@ -1,0 +1,94 @@
+//! Where a container's time went, from the counters of its cgroup.
+
+use crate::lifecycle::evidence::Instance;
+use crate::lifecycle::fact::Usage;
+use crate::lifecycle::kind;
+use crate::lifecycle::operation::{Operation, Resources};
+use crate::lifecycle::spec::Container;
+use crate::lifecycle::time::{Micros, Time};
+
+/// The steps in which the container's own processes are what the pod waits for.
+const WORKLOAD_STEPS: [&str; 5] = [kind::POST_START, kind::INIT, kind::STARTUP_PROBE, kind::READINESS_PROBE, kind::RUN];
+/// Samples are this far apart at first, and later a tenth of the container's age.
+const SAMPLING: Micros = Micros::millis(500);
+/// Samples do not fall on the edges of the limit's periods, so its full use can look like this share.
+const NEARLY_ALL: f64 = 0.9;
+/// A container that has used less than a twentieth of a core for this long is waiting, not working.
+const IDLE: Micros = Micros::seconds(5);
+
+/// Adds what an instance used during one of its operations, if that was sampled.
+pub fn describe(container: &Container, instance: &Instance, operation: &mut Operation, now: Time) {
+    if instance.usage.is_empty() || !WORKLOAD_STEPS.contains(&&*operation.kind) {
+        return;
+    }
+    // What it does once it may be healthy holds nothing up.
+    let waiting = operation.parts.iter().find(|part| part.kind == kind::WAIT_PROBE).map(|wait| wait.start.best);
+    let (from, end) = (operation.start.best, operation.end_or(now));
+    let until = waiting.unwrap_or(end);
+    let (before, after, span) = (counters(instance, from), counters(instance, until), until.since(from));
+    let rise = |counter: fn(&Usage) -> Micros| (counter(&after) - counter(&before)).max(Micros::ZERO);
+    let stall = |counter: fn(&Usage) -> Option<Micros>| {
+        Some((counter(&after)? - counter(&before).unwrap_or_default()).clamp(Micros::ZERO, span))
+    };
+
+    let (limit, periods) =
+        (container.cpu_limit.unwrap_or(0) as f64 / 1000.0, after.periods.saturating_sub(before.periods));
+    let counted = after.period.times(after.throttled_periods.saturating_sub(before.throttled_periods).into());
+    // The kernel adds up the throttled time of every core. With the limit, that tells how many cores it tried to use.
+    let cores = (rise(|it| it.throttled).as_seconds() / counted.as_seconds().max(f64::EPSILON) + limit).max(1.0);
+    let held = |time: Micros| Micros::from_seconds(time.as_seconds() * (1.0 - limit / cores).max(0.0));
+    // The pod's cgroup has the same limit, and takes any share of the throttling without the container's counting it.
+    let at_the_limit = time_at_the_limit(instance, limit, from, until);
+    let throttled = held(counted).min(rise(|it| it.throttled)).max(held(at_the_limit)).min(span);
+    let share = counted.max(at_the_limit).as_seconds() / span.as_seconds().max(f64::EPSILON);
+    let throttled_periods = after
+        .throttled_periods
+        .saturating_sub(before.throttled_periods)
+        .max((f64::from(periods) * share.min(1.0)) as u32);
+    let resources = Resources {
+        span,
+        cpu: rise(|it| it.cpu),
+        throttled,
+        periods,
+        throttled_periods,
+        cores,
+        // Pressure counts the time at its own limit too.
+        starved: stall(|it| it.cpu_stall).map(|stalled| (stalled - throttled.max(at_the_limit)).max(Micros::ZERO)),
+        oom_kills: counters(instance, end).oom_kills.saturating_sub(before.oom_kills),
+    };
+    operation.set("podspan.cpu.measured_seconds", span.as_seconds());
+    operation.set("podspan.cpu.used_seconds", resources.cpu.as_seconds());
+    operation.set("podspan.cpu.throttled_seconds", throttled.as_seconds());
+    operation.set_known("podspan.cpu.starved_seconds", resources.starved.map(Micros::as_seconds));
+    operation.set_known("podspan.io.stalled_seconds", stall(|it| it.io_stall).map(Micros::as_seconds));
+    operation.set_known("podspan.memory.stalled_seconds", stall(|it| it.memory_stall).map(Micros::as_seconds));
+    operation.set_known("podspan.memory.oom_kills", Some(i64::from(resources.oom_kills)).filter(|&kills| kills > 0));
+    operation.resources = Some(resources);
+}
+
+/// How much of this time lay between two samples that show it using all that its limit allows.
+fn time_at_the_limit(instance: &Instance, limit: f64, from: Time, until: Time) -> Micros {
+    let samples = instance.usage.iter().map(|(at, usage)| (*at, usage.cpu));
+    let earlier = instance.started.map(|started| (started.best, Micros::ZERO)).into_iter().chain(samples.clone());
+    let full = earlier.zip(samples).filter(|((begin, before), (end, after))| {
+        limit > 0.0 && (*after - *before).as_seconds() >= NEARLY_ALL * limit * end.since(*begin).as_seconds()
+    });
+    full.map(|((begin, _), (end, _))| end.min(until).since(begin.max(from))).sum()
+}
+
+/// Whether it is known to have done next to nothing just before `at`.
+pub fn is_idle(instance: &Instance, at: Time) -> bool {
+    let (before, after) = (counters(instance, at - IDLE), counters(instance, at));
+    let wanted = (after.cpu + after.throttled) - (before.cpu + before.throttled);
+    !instance.usage.is_empty() && wanted.times(20) < IDLE
+}
+
+/// The counters at this time. A sample is sent only if they have risen, so one that is far later tells nothing of it.
+fn counters(instance: &Instance, at: Time) -> Usage {
+    let age = at.since(instance.started.map_or(at, |started| started.best));
+    if age < SAMPLING {
+        return Usage::default();
+    }
+    let next = instance.usage.range(at..=at + SAMPLING.max(Micros(age.0 / 8))).next();
+    next.or(instance.usage.range(..at).next_back()).map(|(_, usage)| *usage).unwrap_or_default()
+}

@@ -1,0 +1,139 @@
+"""Each trouble has the right first finding under a real kubelet, and its innocent look-alikes have none."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pytest
+import yaml
+
+import crowd
+import troubles
+from harness import HERE, PODSPAN, Agent, running_lab, wait_for
+from images import debian_layer, import_layer
+from troubles import SERVE, TCP, WORK, app
+
+JAVA_APP = """
+public class App {
+    public static void main(String[] arguments) throws Exception {
+        com.sun.net.httpserver.HttpServer.create(new java.net.InetSocketAddress(8080), 0).start();
+    }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Agent]:
+    folder = tmp_path_factory.mktemp("findings")
+    with running_lab(LAB_VERBOSITY="2") as lab:
+        # The tests put more troubled pods on one node in a minute than the default ration of Events is for.
+        agent = Agent(lab, folder, "--record", folder / "node.jsonl", "--events-per-minute", "120")
+        crowd.warm_up(lab)
+        yield agent
+        agent.stop()
+
+
+def startups(agent: Agent) -> dict[str, dict]:
+    return {startup["pod"]["name"]: startup for startup in agent.document()["startups"]}
+
+
+def codes(startup: dict) -> list[str]:
+    return [finding["code"] for finding in startup.get("findings", [])]
+
+
+def diagnose(
+    agent: Agent, cases: Sequence[tuple[str, dict]], innocent: Sequence[dict] = (), seconds: float = 45
+) -> dict[str, float]:
+    """Starts the pods and removes them again. Returns how long after its container's start each finding came."""
+    expected = {pod["metadata"]["name"]: code for code, pod in cases}
+    pods, delays, deadline = [*(pod for _, pod in cases), *innocent], {}, time.time() + seconds
+    crowd.create(agent.lab, pods)
+    try:
+        while True:
+            known = startups(agent)
+            for name, code in expected.items():
+                if name not in delays and codes(known.get(name, {}))[:1] == [code]:
+                    starts = [crowd.instant(step["start"]) for step in known[name]["steps"] if step["kind"] == "start"]
+                    delays[name] = time.time() - min(starts, default=time.time())
+                    print(f"\n{name}, {delays[name]:.1f} s: {known[name]['findings'][0]['summary']}", end="")
+            others = [known.get(name, {}) for name in crowd.names(innocent)]
+            assert [startup["findings"] for startup in others if codes(startup)] == []
+            if len(delays) == len(expected) and all("end" in startup for startup in others):
+                return delays
+            wrong = {name: known.get(name, {}).get("findings") for name in expected.keys() - delays.keys()}
+            assert time.time() < deadline, wrong
+            time.sleep(0.5)
+    finally:
+        agent.lab.run("kubectl", "delete", "pod", "--now", *crowd.names(pods))
+
+
+@pytest.mark.smoke
+def test_a_probe_that_cannot_pass_is_named_within_15_seconds(agent: Agent) -> None:
+    assert max(diagnose(agent, troubles.HOPELESS_PROBES, troubles.INNOCENT).values()) <= 15
+
+
+@pytest.mark.smoke
+def test_kills_and_exits_are_told_apart(agent: Agent) -> None:
+    diagnose(agent, troubles.ENDINGS)
+    text = agent.lab.run(PODSPAN, "explain", "too-small", "--agent", f"http://{agent.api_address}")
+    assert "for going over its memory limit of 32Mi" in text.split("\n\n")[1]
+    for code, count in (("out_of_memory", 2), ("crashed_after_ready", 1)):
+        series = f'podspan_findings_total{{code="{code}",namespace="default"}}'
+        wait_for(lambda: agent.sum(series) == count, series)  # noqa: B023
+    assert "liveness_kill" in agent.log.read_text()
+
+
+@pytest.mark.smoke
+def test_a_cpu_limit_is_blamed_only_if_it_is_reached(agent: Agent) -> None:
+    init = {"name": "migrate", "image": crowd.CACHED, "command": ["sh", "-c", WORK]}
+    throttled = [
+        crowd.pod("throttled", container=troubles.THROTTLED),
+        crowd.pod("throttled-init", initContainers=[init | {"resources": troubles.TENTH_OF_A_CORE}]),
+    ]
+    roomy = crowd.pod("roomy", container=app(f"{WORK}; {SERVE}", resources={"limits": {"cpu": "1200m"}}))
+    diagnose(agent, [("cpu_throttled", pod) for pod in throttled], [roomy])
+
+
+def test_a_busy_node_is_told_from_a_limit(agent: Agent) -> None:
+    burn = "for core in $(seq $(nproc)); do while :; do :; done & done; wait"
+    neighbour = crowd.pod("neighbour", container={"command": ["sh", "-c", burn], "resources": {"requests": {"cpu": 1}}})
+    crowd.start(agent.lab, [neighbour])
+    modest = crowd.pod("modest", container=app(f"{WORK}; {SERVE}", resources={"requests": {"cpu": "50m"}}))
+    try:
+        diagnose(agent, [("cpu_starved", modest)])
+    finally:
+        crowd.delete(agent.lab, [neighbour])
+
+
+def test_an_eviction_and_a_claim_that_is_used_twice(agent: Agent) -> None:
+    *storage, twice = yaml.safe_load_all((HERE / "manifests/claim-twice.yaml").read_text())
+    crowd.create(agent.lab, storage)
+    diagnose(agent, [("evicted", troubles.EVICTED), ("claim_used_twice", twice)], seconds=150)
+
+
+def test_a_real_jvm_and_a_real_postgresql(agent: Agent, tmp_path: Path) -> None:
+    layer = debian_layer("openjdk-17-jdk-headless", "postgresql-15", "dash", "coreutils")
+    import_layer(agent.lab, tmp_path, "lab.test/debian:1", layer, {"User": "999", "Env": ["PATH=/bin:/usr/bin"]})
+    java = app('echo "$APP" >/tmp/App.java; exec /usr/lib/jvm/java-17-*/bin/java /tmp/App.java')
+    java |= {"env": [{"name": "APP", "value": JAVA_APP}], "resources": {"limits": {"cpu": "200m"}}}
+    # As after a restore: it listens at once, and refuses clients until it has replayed its log.
+    recovery = """
+        PATH=/usr/lib/postgresql/15/bin:$PATH; export PGDATA=/tmp/data PGHOST=/tmp
+        initdb --no-sync >/dev/null; touch $PGDATA/standby.signal
+        exec postgres -k /tmp -c hot_standby=off
+    """
+    is_ready = TCP | {"tcpSocket": None, "exec": {"command": ["/usr/lib/postgresql/15/bin/pg_isready", "-h", "/tmp"]}}
+    postgres = app(recovery, readinessProbe=is_ready, livenessProbe=is_ready | {"periodSeconds": 2})
+    for code, name, container in (("cpu_throttled", "jvm", java), ("liveness_kill", "postgres", postgres)):
+        diagnose(agent, [(code, crowd.pod(name, "lab.test/debian:1", container))])
+    wait_for(lambda: "end" in startups(agent)["postgres"], "its end")
+    advice = {name: startups(agent)[name]["advice"][0]["change"] for name in ("jvm", "postgres")}
+    assert advice == {"jvm": "cpu_limit", "postgres": "add_startup_probe"}
+
+
+def test_with_only_the_api_it_says_what_it_cannot_see(agent: Agent, tmp_path: Path) -> None:
+    restricted = Agent(agent.lab, tmp_path, "--sources", "pods,events", number=1)
+    diagnose(restricted, [("source_down", crowd.pod("unseen", container=app("exec httpd -f -p 9090")))])
+    assert "cgroups" in json.dumps(startups(restricted)["unseen"]["findings"])
+    restricted.stop()
