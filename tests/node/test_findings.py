@@ -117,10 +117,11 @@ def test_a_real_jvm_and_a_real_postgresql(agent: Agent, tmp_path: Path) -> None:
     import_layer(agent.lab, tmp_path, "lab.test/debian:1", layer, {"User": "999", "Env": ["PATH=/bin:/usr/bin"]})
     java = app('echo "$APP" >/tmp/App.java; exec /usr/lib/jvm/java-17-*/bin/java /tmp/App.java')
     java |= {"env": [{"name": "APP", "value": JAVA_APP}], "resources": {"limits": {"cpu": "200m"}}}
-    # As after a restore: it listens at once, and refuses clients until it has replayed its log.
+    # As after a restore: it listens at once, and refuses clients until its recovery ends, 15 s later.
     recovery = """
         PATH=/usr/lib/postgresql/15/bin:$PATH; export PGDATA=/tmp/data PGHOST=/tmp
         initdb --no-sync >/dev/null; touch $PGDATA/standby.signal
+        (sleep 15; pg_ctl promote) &
         exec postgres -k /tmp -c hot_standby=off
     """
     is_ready = TCP | {"tcpSocket": None, "exec": {"command": ["/usr/lib/postgresql/15/bin/pg_isready", "-h", "/tmp"]}}

@@ -65,6 +65,30 @@ impl<'a> Adviser<'a> {
         self.measured.stage(unit).into_iter().flat_map(|stage| &stage.steps).filter(|step| step.failure.is_none())
     }
 
+    /// A startup ends with a wait for the next relist or probe. The next one will be luckier or unluckier in that.
+    fn with_luck(&self, estimate: Micros) -> Saving {
+        let even = Saving::around(estimate);
+        let Some((waited, period)) = self.last_wait() else { return even };
+        // A wait that is longer than the period was for an initial delay, and its luck is not known.
+        let (least, most) =
+            if waited > period + RELIST { (Micros(-period.0), period) } else { (waited - period, waited) };
+        let margin = (even.high - estimate).max(Micros((most - least).0 / 2));
+        let centre = estimate + Micros((least + most).0 / 2);
+        Saving { estimate, low: (centre - margin).clamp(Micros::ZERO, estimate), high: (centre + margin).max(estimate) }
+    }
+
+    /// How long the last container waited to be found ready, and how often the kubelet looked.
+    fn last_wait(&self) -> Option<(Micros, Micros)> {
+        let length = |cut: Cut| cut.until.since(cut.from);
+        if let Some(relist) = self.cuts(Unit::ContainersReady, &[kind::WAIT_RELIST]).last() {
+            return Some((length(relist).min(RELIST), RELIST));
+        }
+        let unit = self.plan.stages[self.measured.stage(Unit::ContainersReady)?.after?.stage].unit;
+        let Unit::Container(index) = unit else { return None };
+        let probe = self.spec.containers[index].readiness_probe?;
+        Some((length(self.cuts(unit, &[kind::WAIT_PROBE]).last()?), probe.period()))
+    }
+
     /// Cuts out a unit's steps, or their parts, of these kinds.
     fn cuts(&self, unit: Unit, kinds: &'static [&str]) -> impl Iterator<Item = Cut> + use<'a> {
         let all = self.steps(unit).flat_map(|step| std::iter::once(step).chain(&step.parts));
@@ -132,7 +156,7 @@ impl<'a> Adviser<'a> {
             let units = users().map(|(index, _)| Unit::Container(index)).chain([Unit::Image(index)]);
             let cuts: Vec<_> = units.flat_map(|unit| self.cuts(unit, &[kind::PULL, kind::WAIT_PULL_QUEUE])).collect();
             let summary = format!("Pre-pull the image {} onto the node", container.image);
-            self.offer(Saving::around(self.saving(&cuts)), |spec| match container.always_pull {
+            self.offer(self.with_luck(self.saving(&cuts)), |spec| match container.always_pull {
                 true if container.injected => None,
                 true => {
                     let summary = format!("{summary}, and set imagePullPolicy to IfNotPresent");
@@ -161,7 +185,7 @@ impl<'a> Adviser<'a> {
         let lasting = self.spec.volumes.iter().enumerate().filter(|(_, volume)| volume.kind == "persistentVolumeClaim");
         let walks: Vec<_> =
             lasting.flat_map(|(index, _)| self.cuts(Unit::Volume(index), &[kind::VOLUME_OWNERSHIP])).collect();
-        self.offer(Saving::around(self.saving(&walks)), |spec| {
+        self.offer(self.with_luck(self.saving(&walks)), |spec| {
             let summary = "Set fsGroupChangePolicy to OnRootMismatch, which skips the ownership walk from a volume's second mount on";
             let path = "securityContext.fsGroupChangePolicy";
             let edit = Some(Edit::Pod { path, value: "OnRootMismatch".into() });
@@ -177,7 +201,7 @@ impl<'a> Adviser<'a> {
         let mergeable: Vec<usize> = neighbours.map(|(_, second)| second).collect();
         let overhead = &[kind::WAIT_RELIST, kind::CREATE, kind::START];
         let cuts: Vec<_> = mergeable.iter().flat_map(|&index| self.cuts(Unit::Container(index), overhead)).collect();
-        self.offer(Saving::around(self.saving(&cuts)), |spec| {
+        self.offer(self.with_luck(self.saving(&cuts)), |spec| {
             let all = spec.containers.iter().filter(|it| is_own_init(it)).count();
             let left = all - mergeable.len();
             let summary =
@@ -200,7 +224,7 @@ impl<'a> Adviser<'a> {
             }
             let others = regular().filter(|(other, _)| *other != index).map(|(_, it)| it.name.clone());
             let edit = Some(Edit::Order(others.chain([name.clone()]).collect()));
-            self.offer(Saving::around(self.saving_in(&self.plan.with_last(index), &[])), |_| {
+            self.offer(self.with_luck(self.saving_in(&self.plan.with_last(index), &[])), |_| {
                 let summary = format!("List {name} last, so that the others start during its postStart hook");
                 let advice = Advice { edit, ..Advice::new("hook_last", name, "spec.containers".into(), summary) };
                 Some(advice.with_caution("Not if the hook is there to hold the others back until it is done"))

@@ -46,6 +46,17 @@ fn a_saving_ends_where_another_container_becomes_the_slowest() {
 }
 
 #[test]
+fn a_range_allows_for_the_luck_of_the_last_relist() {
+    let range = |ready| {
+        let mut story = Story::new("containers: [{name: app}]");
+        story.sandbox("s", 120, 300).pull("app", 302, 2300).launch("app-0", 2305).ready(ready);
+        let saving = story.startups()[0].advice[0].saving.unwrap();
+        [saving.low, saving.estimate, saving.high].map(|time| (time.0 + 50_000) / 100_000)
+    };
+    assert_eq!([range(2510), range(3310)], [[11, 20, 21], [19, 20, 29]]);
+}
+
+#[test]
 fn a_slow_walk_is_worth_mending_only_while_it_is_on_the_critical_path() {
     let walked = |other_volume_ends| {
         let mut story = Story::new(
