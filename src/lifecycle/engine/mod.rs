@@ -33,6 +33,8 @@ const SETTLING: Micros = Micros::millis(500);
 const READING_EVENTS: Micros = Micros::millis(1500);
 /// How long facts are gathered before a startup under way is described again.
 const BATCHING: Micros = Micros::millis(50);
+/// An older startup is refreshed on coarser ticks, which it shares with the others.
+const SETTING_UP: Micros = Micros::seconds(3);
 /// Up to this many pods start side by side without making the node busy.
 const FEW: usize = 10;
 /// What each further pod adds to those two: a busy node tells later, and should be spared the work.
@@ -276,8 +278,9 @@ impl Engine {
                     self.node.awaiting_pull.extend(due.pull_asked.map(|since| (uid.to_owned(), since)));
                     // Running steps grow with no fact to say so; an old startup is in less of a hurry.
                     let pause = Micros(startup.duration().0 / 20).max(Micros::SECOND + busy_delay(excess).times(4));
+                    let tick = if startup.duration() > SETTING_UP { pause.min(Micros::SECOND) } else { BATCHING };
                     tracked.refresh =
-                        Some(next_tick(until + pause.min(Micros::SECOND.times(8)), BATCHING + busy_delay(excess)));
+                        Some(next_tick(until + pause.min(Micros::SECOND.times(8)), tick + busy_delay(excess)));
                 }
                 if let (true, TrackingState::Starting(open)) = (stuck, &mut tracked.pod.state) {
                     startup.stuck = true;

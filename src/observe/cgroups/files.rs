@@ -33,21 +33,25 @@ impl Hierarchy {
         path.strip_prefix(&top).map(Path::to_owned).ok()
     }
 
+    /// Its CPU time alone, which takes one read. While that stands still, the rest can wait.
+    pub fn cpu(&self, path: &Path) -> Option<Micros> {
+        match self.unified {
+            true => counter(&self.file("cpu", path, "cpu.stat")?, "usage_usec").map(Micros),
+            false => {
+                self.file("cpuacct", path, "cpuacct.usage").and_then(last_number).map(|nanos| Micros(nanos / 1000))
+            }
+        }
+    }
+
     /// Nothing once the cgroup is gone.
     pub fn read(&self, path: &Path) -> Option<Usage> {
-        let read = |controller, file| fs::read_to_string(self.controller(controller).join(path).join(file)).ok();
-        let last_number = |text: String| text.split_whitespace().next_back()?.parse::<i64>().ok();
-        let stat = read("cpu", "cpu.stat")?;
-        let (cpu, throttled, period, memory) = if self.unified {
-            (counter(&stat, "usage_usec")?, counter(&stat, "throttled_usec"), "cpu.max", "memory.events")
-        } else {
-            let used = read("cpuacct", "cpuacct.usage").and_then(last_number)? / 1000;
-            (
-                used,
-                counter(&stat, "throttled_time").map(|nanos| nanos / 1000),
-                "cpu.cfs_period_us",
-                "memory.oom_control",
-            )
+        let read = |controller, file| self.file(controller, path, file);
+        let (cpu, stat) = (self.cpu(path)?, read("cpu", "cpu.stat")?);
+        let (throttled, period, memory) = match self.unified {
+            true => (counter(&stat, "throttled_usec"), "cpu.max", "memory.events"),
+            false => {
+                (counter(&stat, "throttled_time").map(|nanos| nanos / 1000), "cpu.cfs_period_us", "memory.oom_control")
+            }
         };
         let count = |text: &str, name| counter(text, name).and_then(|it| u32::try_from(it).ok()).unwrap_or(0);
         // Beside v1's controllers the runtime also joins the unified hierarchy, which has the pressure.
@@ -56,7 +60,7 @@ impl Hierarchy {
         let period =
             (throttled_periods > 0).then(|| read("cpu", period).and_then(last_number).unwrap_or(DEFAULT_PERIOD));
         Some(Usage {
-            cpu: Micros(cpu),
+            cpu,
             throttled: Micros(throttled.unwrap_or(0)),
             periods: count(&stat, "nr_periods"),
             throttled_periods,
@@ -66,6 +70,10 @@ impl Hierarchy {
             memory_stall: stall("memory.pressure"),
             oom_kills: read("memory", memory).map_or(0, |text| count(&text, "oom_kill")),
         })
+    }
+
+    fn file(&self, controller: &str, path: &Path, name: &str) -> Option<String> {
+        fs::read_to_string(self.controller(controller).join(path).join(name)).ok()
     }
 
     fn controller(&self, name: &str) -> PathBuf {
@@ -93,6 +101,10 @@ fn directories(within: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<>
     let entries = fs::read_dir(within).into_iter().flatten().flatten();
     let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     directories.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+}
+
+fn last_number(text: String) -> Option<i64> {
+    text.split_whitespace().next_back()?.parse().ok()
 }
 
 /// From a file of `NAME VALUE` lines.

@@ -40,8 +40,11 @@ pub struct Cgroups {
 struct Container {
     running: Running,
     path: Option<PathBuf>,
+    latest: Option<Usage>,
     reported: Option<Usage>,
     since: Instant,
+    /// It doubles while the container uses no CPU at all.
+    pause: Duration,
     due: Instant,
     /// Once it is no longer awaited it is read one last time.
     awaited: bool,
@@ -63,7 +66,9 @@ impl Cgroups {
             self.containers.entry(id.clone()).or_insert_with(|| Container {
                 running: running.clone(),
                 path: None,
+                latest: None,
                 reported: None,
+                pause: POLL.fastest,
                 since: now,
                 due: now + POLL.fastest,
                 awaited: true,
@@ -76,19 +81,25 @@ impl Cgroups {
             return Ok(());
         }
         // Those that are nearly due join in, so that containers share their wake-ups.
-        let joins = |it: &Container| it.due <= now + POLL.pause(now - it.since) / 2;
+        let joins = |it: &Container| it.due <= now + it.pause / 2;
         let due = self.containers.iter().filter(|(_, container)| joins(container));
-        let due: Vec<_> = due.map(|(id, it)| (id.clone(), it.running.pod.clone(), it.path.clone())).collect();
+        let used = |it: &Container| it.latest.filter(|_| it.awaited).map(|usage| usage.cpu);
+        let due: Vec<_> = due.map(|(id, it)| (id.clone(), it.running.pod.clone(), it.path.clone(), used(it))).collect();
         let hierarchy = hierarchy.clone();
-        let sample = move |(id, pod, path): (String, String, Option<PathBuf>)| {
+        let sample = move |(id, pod, path, used): (String, String, Option<PathBuf>, Option<Micros>)| {
             let path = path.or_else(|| hierarchy.find(&pod, &id));
-            (id, path.as_ref().and_then(|path| hierarchy.read(path)), clock::now(), path)
+            let active = path.as_ref().filter(|path| used.is_none() || hierarchy.cpu(path) != used);
+            (id, active.and_then(|path| hierarchy.read(path)), clock::now(), path)
         };
         // Off the async thread, because these reads wait for a lock that every new container takes.
         let samples = tokio::task::spawn_blocking(move || Vec::from_iter(due.into_iter().map(sample))).await;
         for (id, usage, at, path) in samples.unwrap_or_default() {
             let Some(container) = self.containers.get_mut(&id) else { continue };
-            (container.path, container.due) = (path, now + POLL.pause(now - container.since));
+            let asleep = usage.is_none() && container.latest.is_some();
+            container.pause =
+                if asleep { (container.pause * 2).min(POLL.slowest) } else { POLL.pause(now - container.since) };
+            (container.path, container.due, container.latest) =
+                (path, now + container.pause, usage.or(container.latest));
             let Running { pod, name } = &container.running;
             if let Some(usage) = usage.filter(|usage| container.reported.is_none_or(|before| is_news(&before, usage))) {
                 (container.reported, self.sees_pods) = (Some(usage), Some(true));

@@ -2,6 +2,7 @@
 //! which takes about 7 ms, so the namespace's counters (0.03 ms) decide when that is needed.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::net::IpAddr;
 use std::path::Path;
@@ -47,8 +48,8 @@ pub struct Update {
 }
 
 impl Look {
-    pub fn take(process: &Path) -> Self {
-        Self { at: Instant::now(), counts: process::counts(process) }
+    pub fn take(process: &Path, sockstat: &mut Option<File>) -> Self {
+        Self { at: Instant::now(), counts: process::counts(process, sockstat) }
     }
 }
 

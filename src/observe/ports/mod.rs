@@ -7,6 +7,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -42,6 +43,7 @@ struct Sandbox {
     /// Each port, and whether it was open at the last look.
     ports: BTreeMap<u16, bool>,
     listeners: Listeners,
+    sockstat: Option<File>,
     /// When its newest port came to be awaited, or its listeners last changed.
     since: Instant,
     /// From then on it joins another pod's look, so that waiting pods share their wake-ups.
@@ -62,6 +64,7 @@ impl Ports {
                 verified: false,
                 ports: BTreeMap::new(),
                 listeners: Listeners::default(),
+                sockstat: None,
                 since: now,
                 joins: now,
                 due: now,
@@ -94,7 +97,7 @@ impl Ports {
             sandbox.verified = sandbox.verified || belongs_to(&process, pod).await;
             if sandbox.verified {
                 self.sees_host = Some(true);
-                looks.push((Look::take(&process), process, pod, sandbox));
+                looks.push((Look::take(&process, &mut sandbox.sockstat), process, pod, sandbox));
             } else if self.sees_host.is_none() && now - sandbox.since >= GRACE {
                 self.sees_host = Some(false);
                 let advice = "cannot see the pods' processes: set `hostPID: true`, or --proc-root to the host's /proc";
@@ -121,7 +124,8 @@ impl Ports {
 
 impl Sandbox {
     fn schedule(&mut self, now: Instant, at_least: Duration) {
-        let pause = POLL.pause(now - self.since);
+        // Once every awaited port is open, no time is left to find.
+        let pause = if self.ports.values().all(|&open| open) { POLL.slowest } else { POLL.pause(now - self.since) };
         (self.joins, self.due) = (now + (pause / 2).max(at_least - POLL.fastest), now + pause.max(at_least));
     }
 
@@ -130,7 +134,6 @@ impl Sandbox {
         let update = self.listeners.update(process, look, self.since.elapsed()).await?;
         if update.changed {
             self.since = update.by;
-            self.schedule(update.by, POLL.fastest);
             outlet.send(clock::now(), pod, What::Listeners(self.listeners.all())).await;
         }
         for (&port, was_open) in &mut self.ports {
@@ -139,6 +142,9 @@ impl Sandbox {
                 let at = clock::now() - update.by.elapsed().into();
                 outlet.send(at, pod, What::PortOpened { port, slack: update.slack.into() }).await;
             }
+        }
+        if update.changed {
+            self.schedule(update.by, POLL.fastest);
         }
         Ok(update.read_table)
     }
@@ -157,13 +163,16 @@ impl Observer for Ports {
         if self.sees_host != Some(false) {
             outlet.up().await;
         }
+        let mut wants_changed = true;
         loop {
             let now = Instant::now();
-            self.follow_wants(now);
+            if std::mem::take(&mut wants_changed) {
+                self.follow_wants(now);
+            }
             self.look(now, outlet).await?;
             let due = self.sandboxes.values().map(|sandbox| sandbox.due).min();
             tokio::select! {
-                Ok(()) = self.wants.changed() => {}
+                Ok(()) = self.wants.changed() => wants_changed = true,
                 Some(()) = OptionFuture::from(due.map(sleep_until)) => {}
                 else => std::future::pending().await,
             }

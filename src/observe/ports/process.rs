@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::net::IpAddr;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 const LISTEN: &str = "0A";
@@ -47,15 +48,21 @@ pub fn belongs_to(process: &Path, pod: &str) -> bool {
     fs::read_to_string(process.join("cgroup")).is_ok_and(|groups| groups.replace('_', "-").contains(pod))
 }
 
-/// The files are opened anew each time, because an open one would keep the pod's network namespace alive.
-pub fn counts(process: &Path) -> Option<Counts> {
+/// `sockstat` is read at every look, and opening it costs more than reading it, so it stays `open`. That keeps the
+/// memory of the pod's network namespace alive, but holds up neither its unmounting nor the removal of its interfaces.
+pub fn counts(process: &Path, open: &mut Option<File>) -> Option<Counts> {
     let read = |name| {
         // With room to spare, a file takes one read and needs no `stat`.
         let mut text = String::with_capacity(4096);
         File::open(process.join(name)).and_then(|file| file.take(u64::MAX).read_to_string(&mut text)).ok().map(|_| text)
     };
     let [v4, v6] = &FAMILIES;
-    let sockstat = read(v4.counters)?;
+    if open.is_none() {
+        *open = File::open(process.join(v4.counters)).ok();
+    }
+    let mut buffer = [0; READ_SIZE];
+    let length = open.as_ref()?.read_at(&mut buffer, 0).ok()?;
+    let sockstat = String::from_utf8_lossy(&buffer[..length]);
     // This one covers every family.
     if number_after(&sockstat, "sockets: used ") == Some(0) {
         return Some(Counts::default());

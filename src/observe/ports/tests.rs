@@ -56,7 +56,7 @@ fn write_counts(root: &TempDir, sockets: [usize; 2], connected: usize) {
 async fn look(listeners: &mut Listeners, root: &TempDir, seconds: u64) -> (bool, u64) {
     sleep(Duration::from_secs(seconds)).await;
     let process = root.path().join("7");
-    let update = listeners.update(&process, Look::take(&process), Duration::ZERO).await.unwrap();
+    let update = listeners.update(&process, Look::take(&process, &mut None), Duration::ZERO).await.unwrap();
     (update.read_table, update.slack.as_secs())
 }
 
@@ -117,7 +117,7 @@ async fn a_listener_that_the_counters_miss_is_found_later_and_says_so() {
 #[test]
 fn this_kernels_counters_are_understood() {
     let _listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    assert!(process::counts(Path::new("/proc/self")).unwrap().sockets[0] > 0);
+    assert!(process::counts(Path::new("/proc/self"), &mut None).unwrap().sockets[0] > 0);
 }
 
 #[tokio::test(start_paused = true)]
