@@ -235,7 +235,7 @@ impl Saving {
     /// The next start falls differently among the kubelet's relists and probes, by half a second or a tenth.
     pub fn around(estimate: Micros) -> Self {
         let margin = Micros(estimate.0 / 10).max(Micros::millis(500));
-        Self { estimate, low: (estimate - margin).max(Micros::ZERO), high: estimate + margin }
+        Self { estimate, low: estimate - margin, high: estimate + margin }
     }
 
     /// For evidence that gives only the `most`.

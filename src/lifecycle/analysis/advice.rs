@@ -70,11 +70,12 @@ impl<'a> Adviser<'a> {
         let even = Saving::around(estimate);
         let Some((waited, period)) = self.last_wait() else { return even };
         // A wait that is longer than the period was for an initial delay, and its luck is not known.
-        let (least, most) =
-            if waited > period + RELIST { (Micros(-period.0), period) } else { (waited - period, waited) };
-        let margin = (even.high - estimate).max(Micros((most - least).0 / 2));
-        let centre = estimate + Micros((least + most).0 / 2);
-        Saving { estimate, low: (centre - margin).clamp(Micros::ZERO, estimate), high: (centre + margin).max(estimate) }
+        let (centre, luck) = match waited > period + RELIST {
+            true => (estimate, period),
+            false => (estimate + waited - Micros(period.0 / 2), Micros(period.0 / 2)),
+        };
+        let margin = (even.high - estimate).max(luck);
+        Saving { estimate, low: (centre - margin).min(estimate), high: (centre + margin).max(estimate) }
     }
 
     /// How long the last container waited to be found ready, and how often the kubelet looked.
@@ -118,8 +119,7 @@ impl<'a> Adviser<'a> {
             let container = &self.spec.containers[index];
             let longest = [container.startup_probe, container.readiness_probe].into_iter().flatten();
             let longest: Micros = longest.map(|probe| probe.period() + probe.initial_delay()).sum();
-            (saving.low, saving.high) =
-                ((saving.low + waited - longest).clamp(Micros::ZERO, saving.low), saving.high + waited);
+            (saving.low, saving.high) = ((saving.low + waited - longest).min(saving.low), saving.high + waited);
             let cores = cores_wanted(self.measured, index);
             self.offer(saving, |spec| more_cpu(spec, index, cores));
         }

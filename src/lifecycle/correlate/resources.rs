@@ -26,9 +26,9 @@ pub fn describe(container: &Container, instance: &Instance, operation: &mut Oper
     let (from, end) = (operation.start.best, operation.end_or(now));
     let until = waiting.unwrap_or(end);
     let (before, after, span) = (counters(instance, from), counters(instance, until), until.since(from));
-    let rise = |counter: fn(&Usage) -> Micros| (counter(&after) - counter(&before)).max(Micros::ZERO);
+    let rise = |counter: fn(&Usage) -> Micros| counter(&after) - counter(&before);
     let stall = |counter: fn(&Usage) -> Option<Micros>| {
-        Some((counter(&after)? - counter(&before).unwrap_or_default()).clamp(Micros::ZERO, span))
+        Some((counter(&after)? - counter(&before).unwrap_or_default()).min(span))
     };
 
     let (limit, periods) =
@@ -53,7 +53,7 @@ pub fn describe(container: &Container, instance: &Instance, operation: &mut Oper
         throttled_periods,
         cores,
         // Pressure counts the time at its own limit too.
-        starved: stall(|it| it.cpu_stall).map(|stalled| (stalled - throttled.max(at_the_limit)).max(Micros::ZERO)),
+        starved: stall(|it| it.cpu_stall).map(|stalled| stalled - throttled.max(at_the_limit)),
         oom_kills: counters(instance, end).oom_kills.saturating_sub(before.oom_kills),
     };
     operation.set("podspan.cpu.measured_seconds", span.as_seconds());
