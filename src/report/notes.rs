@@ -51,8 +51,10 @@ fn where_the_time_went(step: &Step) -> Option<String> {
     let used = seconds("podspan.cpu.used_seconds")?;
     let stalls = stalls.into_iter().filter_map(|(key, words)| Some((seconds(key)?, words)));
     let mut parts: Vec<_> = [(used, "computing")].into_iter().chain(stalls).collect();
-    let rest = seconds("podspan.cpu.measured_seconds")? - parts.iter().map(|(time, _)| time).sum::<f64>();
-    parts.push((rest, "asleep or waiting on something else"));
+    let whole = seconds("podspan.cpu.measured_seconds")?;
+    let rest = whole - parts.iter().map(|(time, _)| time).sum::<f64>();
+    // Less than this may only be the time since the last sample.
+    parts.extend((rest > (whole / 8.0).max(0.6)).then_some((rest, "asleep or waiting on something else")));
     let parts: Vec<_> = parts
         .into_iter()
         .filter(|(time, _)| *time >= 0.25)

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
 use super::*;
-use crate::api::{Startup, sample};
+use crate::api::{Finding, Startup, Step, sample};
 
 fn plain(startup: &Startup, width: usize) -> String {
     waterfall(startup, &Style { width, colour: false })
@@ -32,6 +32,20 @@ fn notes_tell_of_restarts_counted_attempts_and_images() {
     for words in ["stuck  restart: sandbox_lost", "pull app x12", "behind ml/train, pulling torch", "31.4 MB, shop"] {
         assert!(text.contains(words), "{words}: {text}");
     }
+}
+
+#[test]
+fn the_finding_leads_and_repeats_fold_into_one_row() {
+    let mut startup = Startup::from(&sample::starting(1));
+    let attempts = (0..40).flat_map(|_| startup.steps[7..9].to_vec()).enumerate();
+    let attempts: Vec<_> = attempts.map(|(id, step)| Step { id: format!("attempt {id}"), ..step }).collect();
+    startup.steps.splice(7..9, attempts);
+    startup.findings.push(Finding { code: "image_missing".into(), summary: "No image".into(), ..Finding::default() });
+    let text = plain(&startup, 100);
+    assert_eq!(text.split("\n\n").nth(1), Some("No image [image_missing]"));
+    let rows: Vec<_> = text.lines().filter(|line| line.contains(" x40 ")).map(|line| line.split("  ").next()).collect();
+    assert_eq!(rows, [Some("● pull app x40"), Some("● wait.backoff app x40")], "{text}");
+    assert!(text.lines().count() < 35, "{text}");
 }
 
 #[test]
@@ -65,6 +79,7 @@ proptest! {
         startup.duration_seconds = seconds;
         (startup.outcome, startup.reason) = (text.clone(), text.clone());
         startup.pod.as_mut().unwrap().name = text.clone();
+        startup.findings.push(Finding { summary: text.clone(), ..Finding::default() });
         for (step, parent) in startup.steps.iter_mut().zip(parents) {
             step.parent_id = format!("{parent:016x}");
             (step.subject, step.message) = (text.clone(), text.clone());

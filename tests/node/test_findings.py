@@ -38,6 +38,10 @@ def startups(agent: Agent) -> dict[str, dict]:
     return {startup["pod"]["name"]: startup for startup in agent.document()["startups"]}
 
 
+def manifest(name: str) -> list[dict]:
+    return list(yaml.safe_load_all((HERE / f"manifests/{name}.yaml").read_text()))
+
+
 def codes(startup: dict) -> list[str]:
     return [finding["code"] for finding in startup.get("findings", [])]
 
@@ -107,9 +111,32 @@ def test_a_busy_node_is_told_from_a_limit(agent: Agent) -> None:
 
 
 def test_an_eviction_and_a_claim_that_is_used_twice(agent: Agent) -> None:
-    *storage, twice = yaml.safe_load_all((HERE / "manifests/claim-twice.yaml").read_text())
+    *storage, twice = manifest("claim-twice")
     crowd.create(agent.lab, storage)
     diagnose(agent, [("evicted", troubles.EVICTED), ("claim_used_twice", twice)], seconds=150)
+
+
+def test_a_child_killed_for_memory_is_found_whatever_the_exit_code(agent: Agent) -> None:
+    diagnose(agent, [("out_of_memory", pod) for pod in manifest("child-oom")])
+
+
+def test_advice_spares_a_mesh_and_promises_a_late_app_no_more_than_it_knows(agent: Agent) -> None:
+    crowd.create(agent.lab, manifest("injected-proxy") + manifest("slow-health"))
+
+    def ended() -> list[dict]:
+        known = startups(agent).items()
+        return [each for name, each in sorted(known) if name.startswith(("reviews-", "spring")) and "end" in each]
+
+    wait_for(lambda: len(ended()) == 3, "the pods to be Ready", 60)
+    meshed, *late = ended()
+    agent.lab.run("kubectl", "delete", "--now", "deployment/reviews", "pod/spring", "pod/spring2")
+    assert [codes(startup) for startup in (meshed, *late)] == [[], [], []]
+    assert {advice["change"] for advice in meshed["advice"]} <= {"pre_pull", "probe_timing"}
+    assert not any("istio" in advice["patch"] for advice in meshed["advice"])
+    for startup in late:
+        [wait] = [step for step in startup["steps"] if step["kind"] == "wait.probe"]
+        assert wait["criticalSeconds"] <= 10.1
+        assert (startup["advice"][0]["change"], startup["advice"][0]["savingLowSeconds"]) == ("probe_timing", 0)
 
 
 def test_a_real_jvm_and_a_real_postgresql(agent: Agent, tmp_path: Path) -> None:

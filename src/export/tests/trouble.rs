@@ -11,7 +11,7 @@ use crate::lifecycle::engine::Output;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::startup::Trigger;
 use crate::lifecycle::time::Micros;
-use crate::lifecycle::trace::{Failure, Outcome, Step, StepId, TraceId};
+use crate::lifecycle::trace::{Failure, Finding, Outcome, Step, StepId, TraceId};
 use crate::lifecycle::{kind, reason};
 
 /// Its sandbox has failed `count` times, and it is backing off.
@@ -61,6 +61,18 @@ fn the_stuck_span_says_where_and_why() {
     {
         assert!(span.attributes.contains(&attribute(key, value)), "{key}");
     }
+}
+
+#[test]
+fn the_first_finding_leads_on_the_root_and_a_late_one_gets_a_span() {
+    let finding = |code| Finding::new(code, "app", Micros::SECOND, format!("About {code}"));
+    let late = Finding { after_the_end: true, ..finding("crashed_after_ready") };
+    let startup = Startup { findings: vec![finding("crash_loop"), late], ..shop(1) };
+    let root = spans::trace(&startup, Default::default()).scope_spans.remove(0).spans.remove(0);
+    assert!(root.attributes.contains(&attribute("podspan.finding", "crash_loop")));
+    let span = spans::amendment(&startup, Default::default()).scope_spans.remove(0).spans.remove(0);
+    assert_eq!((&*span.name, span.parent_span_id), ("crashed_after_ready", root.span_id));
+    assert_eq!(span.status.unwrap().message, "About crashed_after_ready");
 }
 
 #[test]

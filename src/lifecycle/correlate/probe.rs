@@ -10,7 +10,7 @@ use crate::lifecycle::operation::{ExitCause, Operation};
 use crate::lifecycle::rules::Phase;
 use crate::lifecycle::rules::probes::{self, Streak};
 use crate::lifecycle::spec::{Check, Container, Handler, Probe, Role};
-use crate::lifecycle::time::Micros;
+use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{kind, reason};
 
 type Exec = Attempt<String, Option<Ended>>;
@@ -56,7 +56,10 @@ pub fn operation(attempt: &ContainerAttempt<'_>, phase: Phase) -> Operation {
     let mut operation = passed.map_or_else(|| attempt.until_exit(phase), |_| attempt.next(phase, passed));
     operation.describe_probe(probe);
     let message = events(window, container, check).unwrap_or_default().message;
-    let failures = execs.into_iter().filter(|it| has_failed(&it.seen) && by_exec.is_none_or(|at| it.began < at.best));
+    // The last failure precedes the passes by a period, so any later one is the liveness probe's.
+    let last_failure = passed.filter(|_| confusable).map(|at| at.best - probes::passing_time(probe) + EXEC_JITTER);
+    let until = last_failure.or(by_exec.map(|at| at.best)).unwrap_or(Time::MAX);
+    let failures = execs.into_iter().filter(|it| has_failed(&it.seen) && it.began < until);
     for (exec, count) in own_failures(failures.collect(), confusable.then_some(probe.period())) {
         let Some(end) = &exec.seen else { continue };
         let failed = operation.part(kind::PROBE_ATTEMPT, Bounds::signal(exec.began, end.at.source), Some(end.at));

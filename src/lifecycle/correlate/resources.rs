@@ -18,14 +18,19 @@ const IDLE: Micros = Micros::seconds(5);
 
 /// Adds what an instance used during one of its operations, if that was sampled.
 pub fn describe(container: &Container, instance: &Instance, operation: &mut Operation, now: Time) {
-    if instance.usage.is_empty() || !WORKLOAD_STEPS.contains(&&*operation.kind) {
+    if !WORKLOAD_STEPS.contains(&&*operation.kind) {
         return;
     }
     // What it does once it may be healthy holds nothing up.
     let waiting = operation.parts.iter().find(|part| part.kind == kind::WAIT_PROBE).map(|wait| wait.start.best);
     let (from, end) = (operation.start.best, operation.end_or(now));
     let until = waiting.unwrap_or(end);
-    let (before, after, span) = (counters(instance, from), counters(instance, until), until.since(from));
+    let at_its_start = instance.started.filter(|started| from.since(started.best) < SAMPLING).map(|_| Usage::default());
+    let (Some(before), Some(last)) = (at_its_start.or_else(|| counters(instance, from)), counters(instance, end))
+    else {
+        return;
+    };
+    let (after, span) = counters(instance, until).map_or((before, Micros::ZERO), |after| (after, until.since(from)));
     let rise = |counter: fn(&Usage) -> Micros| counter(&after) - counter(&before);
     let stall = |counter: fn(&Usage) -> Option<Micros>| {
         Some((counter(&after)? - counter(&before).unwrap_or_default()).min(span))
@@ -35,7 +40,8 @@ pub fn describe(container: &Container, instance: &Instance, operation: &mut Oper
         (container.cpu_limit.unwrap_or(0) as f64 / 1000.0, after.periods.saturating_sub(before.periods));
     let counted = after.period.times(after.throttled_periods.saturating_sub(before.throttled_periods).into());
     // The kernel adds up the throttled time of every core. With the limit, that tells how many cores it tried to use.
-    let cores = (rise(|it| it.throttled).as_seconds() / counted.as_seconds().max(f64::EPSILON) + limit).max(1.0);
+    let denied = if counted > Micros::ZERO { rise(|it| it.throttled).as_seconds() / counted.as_seconds() } else { 0.0 };
+    let cores = (denied + limit).max(1.0);
     let held = |time: Micros| Micros::from_seconds(time.as_seconds() * (1.0 - limit / cores).max(0.0));
     // The pod's cgroup has the same limit, and takes any share of the throttling without the container's counting it.
     let at_the_limit = time_at_the_limit(instance, limit, from, until);
@@ -54,7 +60,7 @@ pub fn describe(container: &Container, instance: &Instance, operation: &mut Oper
         cores,
         // Pressure counts the time at its own limit too.
         starved: stall(|it| it.cpu_stall).map(|stalled| stalled - throttled.max(at_the_limit)),
-        oom_kills: counters(instance, end).oom_kills.saturating_sub(before.oom_kills),
+        oom_kills: last.oom_kills.saturating_sub(before.oom_kills),
     };
     operation.set("podspan.cpu.measured_seconds", span.as_seconds());
     operation.set("podspan.cpu.used_seconds", resources.cpu.as_seconds());
@@ -78,17 +84,14 @@ fn time_at_the_limit(instance: &Instance, limit: f64, from: Time, until: Time) -
 
 /// Whether it is known to have done next to nothing just before `at`.
 pub fn is_idle(instance: &Instance, at: Time) -> bool {
-    let (before, after) = (counters(instance, at - IDLE), counters(instance, at));
-    let wanted = (after.cpu + after.throttled) - (before.cpu + before.throttled);
-    !instance.usage.is_empty() && wanted.times(20) < IDLE
+    let wanted = |at| counters(instance, at).map(|usage| usage.cpu + usage.throttled);
+    wanted(at).zip(wanted(at - IDLE)).is_some_and(|(after, before)| (after - before).times(20) < IDLE)
 }
 
-/// The counters at this time. A sample is sent only if they have risen, so one that is far later tells nothing of it.
-fn counters(instance: &Instance, at: Time) -> Usage {
-    let age = at.since(instance.started.map_or(at, |started| started.best));
-    if age < SAMPLING {
-        return Usage::default();
-    }
-    let next = instance.usage.range(at..=at + SAMPLING.max(Micros(age.0 / 8))).next();
-    next.or(instance.usage.range(..at).next_back()).map(|(_, usage)| *usage).unwrap_or_default()
+/// The counters at this time, if sampling had begun. A sample is sent only if they have risen, so one that is far
+/// later tells nothing of it.
+fn counters(instance: &Instance, at: Time) -> Option<Usage> {
+    let age = at.since(instance.started?.best);
+    let next = instance.usage.range(at..=at + SAMPLING.max(Micros(age.0 / 8))).next().filter(|_| age >= SAMPLING);
+    next.or(instance.usage.range(..at).next_back()).map(|(_, usage)| *usage)
 }

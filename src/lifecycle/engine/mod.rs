@@ -29,8 +29,6 @@ use super::wants::Wants;
 
 /// How long after a startup's end its sources get to deliver what they still have.
 const SETTLING: Micros = Micros::millis(500);
-/// What that takes in addition, if Events have to be read.
-const READING_EVENTS: Micros = Micros::millis(1500);
 /// How long facts are gathered before a startup under way is described again.
 const BATCHING: Micros = Micros::millis(50);
 /// An older startup is refreshed on coarser ticks, which it shares with the others.
@@ -213,8 +211,7 @@ impl Engine {
         if matches!(tracked.pod.state, TrackingState::Starting(_)) {
             if tracked.pod.is_over() {
                 let unheard = tracked.pod.ended_unheard();
-                let reading = if tracked.pod.awaits_events() { READING_EVENTS } else { Micros::ZERO };
-                tracked.finish.get_or_insert(self.now + if unheard { CATCHING_UP } else { SETTLING + reading + delay });
+                tracked.finish.get_or_insert(self.now + if unheard { CATCHING_UP } else { SETTLING + delay });
                 if unheard && self.settings.progress && tracked.wants.is_none() {
                     tracked.wants = Some(PodWants::default());
                     self.wants_changed = true;

@@ -172,14 +172,6 @@ impl Pod {
         status.ready.is_some() || status.finished.is_some() || status.deleted.is_some()
     }
 
-    /// Whether an exit may have been a kill by a liveness probe. Only an Event tells, and reading those takes a moment.
-    pub fn awaits_events(&self) -> bool {
-        let probed = self.spec.iter().flat_map(|spec| &spec.containers).filter(|it| it.liveness_probe.is_some());
-        let mut instances =
-            probed.filter_map(|it| self.evidence.containers.get(&it.name)).flat_map(|it| it.instances.all());
-        instances.any(|instance| instance.seen.exit.is_some())
-    }
-
     /// Whether the watch told of the end only after a gap, so that the other sources may be behind too.
     pub fn ended_unheard(&self) -> bool {
         let status = &self.evidence.status;

@@ -3,7 +3,7 @@
 use std::fs::read_to_string;
 use std::path::Path;
 
-use crate::lifecycle::{kind, reason};
+use crate::lifecycle::{code, kind, reason};
 
 #[test]
 fn every_kind_and_reason_has_a_row_in_the_manual() {
@@ -12,6 +12,13 @@ fn every_kind_and_reason_has_a_row_in_the_manual() {
         page.lines().filter_map(|row| row.split('|').nth(1)).any(|cell| cell.contains(&format!("`{name}`")))
     };
     let missing: Vec<_> = kind::ALL.iter().chain(reason::ALL).filter(|name| !has_row(name)).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn every_finding_has_a_row_in_the_manual() {
+    let page = read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md")).unwrap();
+    let missing: Vec<_> = code::ALL.iter().filter(|code| !page.contains(&format!("| `{code}` |"))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 

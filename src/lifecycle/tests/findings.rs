@@ -105,6 +105,15 @@ fn throttling_that_the_pods_cgroup_took_is_the_limits_doing_too() {
 }
 
 #[test]
+fn what_was_used_before_sampling_began_is_given_to_no_step() {
+    let probes = format!("cpu_limit: 100, {}, {}", probe("startup", "tcp"), probe("readiness", "tcp"));
+    let mut story = running(&probes);
+    uses(story.started("app-0", 11_000), 30_000, throttled(1, 9)).ready(31_000);
+    let startup = &story.startups()[0];
+    assert!(startup.steps.iter().flat_map(|step| &step.attributes).all(|(key, _)| !key.starts_with("podspan.cpu.")));
+}
+
+#[test]
 fn pressure_is_a_busy_node_only_beyond_its_own_limit() {
     for (limit, usage, code) in [(500, throttled(1, 0), "cpu_starved"), (100, throttled(1, 9), "cpu_throttled")] {
         let mut story = running(&format!("cpu_limit: {limit}, {}", probe("readiness", "tcp")));
@@ -219,6 +228,18 @@ fn what_a_mesh_injected_is_neither_merged_nor_moved_nor_edited() {
         Vec::from_iter(opens(&mut story, 11_500).ready(12_000).startups()[0].advice.iter().map(|it| it.change))
     };
     assert_eq!((changes(false), changes(true)), (vec!["hook_last", "merge_init_containers"], vec![]));
+}
+
+#[test]
+fn an_app_that_crashes_until_an_injected_proxy_is_up_is_advised_a_native_sidecar() {
+    let proxy = probe("readiness", "tcp").replace("period_seconds: 2", "period_seconds: 1");
+    let mut story = Story::new(&format!("containers: [{{name: app}}, {{name: mesh, injected: true, {proxy}}}]"));
+    story.sandbox("s", 120, 300).launch("app-0", 305).launch("mesh-0", 410).exit("app-0", 600, 1).noticed(1000);
+    story.launch("app-1", 1005).exit("app-1", 1300, 1).noticed(2000);
+    story.status(4000, |status| (status.containers[1].started, status.containers[1].ready) = (true, true));
+    let startups = story.launch("app-2", 14_000).ready(15_000).startups();
+    let advice = &startups[0].advice[0];
+    assert_eq!((advice.change, advice.saving.unwrap().estimate.0 / 1_000_000), ("native_sidecar", 9));
 }
 
 #[test]
