@@ -16,8 +16,7 @@ pub fn container(container: &api::Container, role: Role, volumes: &[Volume], inj
     let resources = container.resources.as_ref();
     let (requests, limits) =
         (resources.and_then(|it| it.requests.as_ref()), resources.and_then(|it| it.limits.as_ref()));
-    let millis =
-        |list: Option<&BTreeMap<String, Quantity>>, name| Some(quantity::millis(list?.get(name)?)).filter(|&it| it > 0);
+    let millis = |list: Option<&BTreeMap<String, Quantity>>, name| Some(quantity::millis(list?.get(name)?));
     let image = container.image.clone().unwrap_or_default();
     let is_claimed = |mount: &Mount| volumes.iter().any(|volume| volume.name == mount.volume && volume.claim.is_some());
     let post_start = container.lifecycle.as_ref().and_then(|lifecycle| lifecycle.post_start.as_ref());
@@ -34,9 +33,10 @@ pub fn container(container: &api::Container, role: Role, volumes: &[Volume], inj
         liveness_probe: container.liveness_probe.as_ref().and_then(|liveness| probe(container, liveness)),
         claimed_mounts: mounts(container).filter(is_claimed).collect(),
         cpu_request: millis(requests, "cpu"),
-        cpu_limit: millis(limits, "cpu"),
+        // A limit of zero is none.
+        cpu_limit: millis(limits, "cpu").filter(|&limit| limit > 0),
         memory_request: millis(requests, "memory").map(|millis| millis / 1000),
-        memory_limit: millis(limits, "memory").map(|millis| millis / 1000),
+        memory_limit: millis(limits, "memory").map(|millis| millis / 1000).filter(|&limit| limit > 0),
         ports: each(&container.ports).filter_map(|it| it.container_port.try_into().ok()).take(PORT_LIMIT).collect(),
         undeclared_port: undeclared_port(container),
         injected,

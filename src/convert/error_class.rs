@@ -8,11 +8,12 @@ pub fn of_probe(text: &str) -> Option<ErrorClass> {
     if let Some(status) = text.strip_prefix("HTTP probe failed with statuscode: ") {
         return status.get(..3)?.parse().ok().map(ErrorClass::Status);
     }
-    let timed_out = ["command timed out", "timeout: health rpc did not complete"].iter().any(|it| text.starts_with(it));
+    let timed_out = text.starts_with("timeout: health rpc did not complete");
     // What follows the quoted URL is the HTTP client's error.
     let error = text.strip_prefix("Get \"").and_then(|_| text.rsplit_once("\": ")).map(|(_, error)| error);
     let error = error.or(text.starts_with("dial tcp ").then_some(text)).unwrap_or_default();
     match () {
+        () if text.starts_with("command timed out") => Some(ErrorClass::CommandTimedOut),
         () if error.ends_with("connection refused") => Some(ErrorClass::Refused),
         // A connection that is never made was dropped on its way, and more time would not help.
         () if error.contains("dial tcp ") => None,
@@ -49,7 +50,7 @@ mod tests {
                 r#"Get "http://10.0.0.2/": context deadline exceeded (Client.Timeout exceeded while awaiting headers)"#,
                 Some(TimedOut),
             ),
-            (r#"command timed out: "check" timed out after 1s"#, Some(TimedOut)),
+            (r#"command timed out: "check" timed out after 1s"#, Some(CommandTimedOut)),
             ("dial tcp 10.0.0.2:80: i/o timeout", None),
             (r#"timeout: failed to connect service "10.0.0.2:80" within 1s: context deadline exceeded"#, None),
             (r#"Get "http://10.0.0.2/deadline exceeded": EOF"#, None),

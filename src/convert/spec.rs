@@ -41,6 +41,7 @@ pub fn spec(pod: &api::Pod) -> PodSpec {
         }),
         restart_policy: restart_policy(&spec.restart_policy).unwrap_or_default(),
         host_network: spec.host_network.unwrap_or_default(),
+        has_own_limits: spec.resources.as_ref().is_some_and(|resources| resources.limits.is_some()),
         runtime_class: spec.runtime_class_name.clone(),
         fs_group: spec.security_context.as_ref().and_then(fs_group),
         claims: claims(spec, pod.status.as_ref()),

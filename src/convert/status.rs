@@ -72,7 +72,9 @@ fn container(status: &api::ContainerStatus, keep_workload_output: bool) -> Conta
 
 fn waiting(waiting: &api::ContainerStateWaiting, keep_workload_output: bool) -> Waiting {
     let reason = text(&waiting.reason);
-    let quotable = keep_workload_output || SAFE_TO_QUOTE.contains(&reason.as_str());
+    // A `subPathExpr` that is refused is quoted with the environment's values filled in.
+    let expanded = waiting.message.as_ref().is_some_and(|message| message.contains("SubPath"));
+    let quotable = keep_workload_output || (SAFE_TO_QUOTE.contains(&reason.as_str()) && !expanded);
     let message = if quotable { text(&waiting.message) } else { String::new() };
     Waiting { reason, message }
 }

@@ -83,7 +83,8 @@ fn the_workloads_own_text_is_dropped() {
             status(json!({"waiting": {"reason": "ErrImagePull", "message": "not found"}})),
             status(json!({"terminated": {"exitCode": 128, "message": "SECRET", "containerID": "containerd://c1",
                 "startedAt": "1970-01-01T00:00:00Z", "finishedAt": "2026-12-25T12:00:00Z"}})),
-            status(json!({"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}))]}}));
+            status(json!({"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}})),
+            status(json!({"waiting": {"reason": "CreateContainerConfigError", "message": "error SubPath `/SECRET`"}}))]}}));
     assert!(!format!("{converted:?}").contains("SECRET"));
     let containers = converted.2.containers;
     assert_eq!(containers[2].waiting.as_ref().unwrap().message, "not found");

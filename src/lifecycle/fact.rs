@@ -151,6 +151,8 @@ pub struct Warning {
 pub enum ErrorClass {
     Refused,
     TimedOut,
+    /// An exec that the runtime ended at its timeout.
+    CommandTimedOut,
     Status(u16),
     /// These two are about the command.
     NotFound,
@@ -374,7 +376,7 @@ impl ErrorClass {
     pub fn words(self) -> String {
         match self {
             Self::Refused => "connection refused".into(),
-            Self::TimedOut => "timed out".into(),
+            Self::TimedOut | Self::CommandTimedOut => "timed out".into(),
             Self::Status(status) => format!("HTTP status {status}"),
             Self::NotFound => "command not found".into(),
             Self::NotExecutable => "command not executable".into(),

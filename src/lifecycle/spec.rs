@@ -24,6 +24,9 @@ pub struct PodSpec {
     pub restart_policy: RestartPolicy,
     #[serde(skip_serializing_if = "is_default")]
     pub host_network: bool,
+    /// It has limits for the pod as a whole.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_own_limits: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub runtime_class: Option<String>,
     #[serde(skip_serializing_if = "is_default")]

@@ -81,7 +81,7 @@ def test_a_probe_that_cannot_pass_is_named_within_15_seconds(agent: Agent) -> No
 def test_kills_and_exits_are_told_apart(agent: Agent) -> None:
     diagnose(agent, troubles.ENDINGS)
     text = agent.lab.run(PODSPAN, "explain", "too-small", "--agent", f"http://{agent.api_address}")
-    assert "for going over its memory limit of 32Mi" in text.split("\n\n")[1]
+    assert "for lack of memory, with a limit of 32Mi" in text.split("\n\n")[1]
     for code, count in (("out_of_memory", 2), ("crashed_after_ready", 1)):
         series = f'podspan_findings_total{{code="{code}",namespace="default"}}'
         wait_for(lambda: agent.sum(series) == count, series)  # noqa: B023

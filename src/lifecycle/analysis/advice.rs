@@ -162,6 +162,8 @@ impl<'a> Adviser<'a> {
                     let summary = format!("{summary}, and set imagePullPolicy to IfNotPresent");
                     let advice =
                         for_container(spec, index, "pre_pull", summary, [("imagePullPolicy", "IfNotPresent".into())]);
+                    // Patching one of several containers could leave them running different images.
+                    let advice = Advice { edit: advice.edit.filter(|_| users().count() == 1), ..advice };
                     Some(advice.with_caution("A node that has the tag no longer fetches a newer image under it"))
                 }
                 false => Some(Advice::new("pre_pull", &container.name, field(spec, index, "image"), summary)),
@@ -214,7 +216,7 @@ impl<'a> Adviser<'a> {
     fn hooks(&mut self) {
         let regular = || self.spec.containers.iter().enumerate().filter(|(_, it)| it.role == Role::Regular);
         // A mesh holds the application back with its proxy's hook, and decides the order itself.
-        if regular().any(|(_, container)| container.injected) {
+        if self.spec.containers.iter().any(|container| container.injected && container.role != Role::Init) {
             return;
         }
         for (index, Container { name, .. }) in regular().rev().skip(1) {
@@ -319,7 +321,9 @@ pub fn for_container(
 ) -> Advice {
     let settings: Vec<(String, Value)> = settings.into_iter().map(|(path, value)| (path.into(), value)).collect();
     let field = field(spec, index, settings.first().map_or("", |(path, _)| path));
-    let edit = Some(Edit::Container { index, settings });
+    // The API refuses a container's limit above the pod's own.
+    let capped = spec.has_own_limits && settings.iter().any(|(path, _)| path.starts_with("resources."));
+    let edit = (!capped).then_some(Edit::Container { index, settings });
     Advice { edit, ..Advice::new(change, &spec.containers[index].name, field, summary) }
 }
 

@@ -1,6 +1,6 @@
 //! A pod that was Ready for a moment, and then crashed.
 
-use super::{failures, remedies, words};
+use super::{ADVICE_LIMIT, failures, findings, remedies, words};
 use crate::lifecycle::code;
 use crate::lifecycle::evidence::{Ended, Evidence};
 use crate::lifecycle::operation::ExitCause;
@@ -32,6 +32,8 @@ pub fn amend(startup: &Startup, pod: &Evidence) -> Option<Startup> {
     let causes = [code::OUT_OF_MEMORY, code::LIVENESS_KILL, code::CRASH_LOOP];
     let place = amended.findings.iter().take_while(|it| it.subject == *name && causes.contains(&it.code)).count();
     amended.findings.splice(place..place, late.into_iter().map(|it| Finding { after_the_end: true, ..it }));
+    amended.findings.truncate(findings::MOST);
+    amended.advice.truncate(ADVICE_LIMIT);
     Some(amended)
 }
 

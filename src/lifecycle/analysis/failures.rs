@@ -91,13 +91,17 @@ fn summary(history: &History<'_>, operation: &Operation, code: &str, count: u32)
 pub fn out_of_memory(container: Option<&Container>, count: u32, exit: Option<Option<i32>>) -> String {
     let (name, often) = (container.map_or("", |container| &container.name), times(count));
     let limit = container.and_then(|container| container.memory_limit).map(words::memory);
-    let limit = limit.map_or("lack of memory".into(), |it| format!("going over its memory limit of {it}"));
+    // The kernel counts a kill the same way when it is the node that has run short.
+    let limit = limit.map(|limit| format!(", with a limit of {limit}")).unwrap_or_default();
     match exit {
-        Some(Some(137)) => format!("{name} was killed {often} for {limit} (exit code 137)"),
+        Some(Some(137)) => format!("{name} was killed {often} for lack of memory{limit} (exit code 137)"),
         Some(code) => {
-            format!("A process in {name} was killed {often} for {limit}. {name} ended with {}", exit_code(code))
+            format!(
+                "A process in {name} was killed {often} for lack of memory{limit}. {name} ended with {}",
+                exit_code(code)
+            )
         }
-        None => format!("A process in {name} was killed {often} for {limit}"),
+        None => format!("A process in {name} was killed {often} for lack of memory{limit}"),
     }
 }
 
@@ -185,5 +189,10 @@ fn of_its_probe(history: &History<'_>, container: &Container) -> Option<Diagnosi
     };
     let probed = history.operations.iter().filter(|it| it.kind == operation.kind);
     let time = probed.map(|it| it.end_or(history.now).since(it.start.best)).sum();
-    Some(Diagnosis { check: Some(check), ..history.diagnosis(code, name, time, summary) })
+    let hopeless = match symptom {
+        Symptom::Status { status, .. } => (400..500).contains(status) && ![408, 429].contains(status),
+        Symptom::TimedOut { .. } => false,
+        _ => true,
+    };
+    Some(Diagnosis { check: Some(check), hopeless, ..history.diagnosis(code, name, time, summary) })
 }

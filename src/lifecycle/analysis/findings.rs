@@ -12,7 +12,7 @@ use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::Finding;
 use crate::lifecycle::{code, kind, reason};
 
-const MOST: usize = 8;
+pub const MOST: usize = 8;
 /// A step that is shorter needs no explaining.
 const SLOW: Micros = Micros::seconds(10);
 /// A volume that is still not there after this long is not merely being mounted.
@@ -32,6 +32,8 @@ pub struct Diagnosis {
     pub unit: Option<Unit>,
     /// The probe that it is about.
     pub check: Option<Check>,
+    /// More time would not make that probe pass.
+    pub hopeless: bool,
     /// It still keeps the pod from starting, or did to the end.
     pub standing: bool,
 }
@@ -81,7 +83,13 @@ pub fn diagnose(spec: &PodSpec, attempts: &[PodAttempt], ready: bool, around: &C
 }
 
 fn of_the_pod(code: &'static str, subject: &str, time: Micros, summary: String) -> Diagnosis {
-    Diagnosis { finding: Finding::new(code, subject, time, summary), unit: None, check: None, standing: true }
+    Diagnosis {
+        finding: Finding::new(code, subject, time, summary),
+        unit: None,
+        check: None,
+        hopeless: false,
+        standing: true,
+    }
 }
 
 fn given_up(around: &Circumstances<'_>, time: Micros) -> Option<Diagnosis> {

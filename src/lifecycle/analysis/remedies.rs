@@ -13,17 +13,14 @@ use crate::lifecycle::trace::{Advice, Saving, Value};
 const TIME_TO_START: u32 = 300;
 const LEAST_TIMEOUT: u32 = 5;
 
-/// In the order of the findings. `cores` tells how many a container tried to use.
+/// `cores` tells how many a container tried to use.
 pub fn give(spec: &PodSpec, found: &[Diagnosis], cores: impl Fn(usize) -> f64) -> Vec<Advice> {
     let remedy = |diagnosis: &Diagnosis| match diagnosis.unit? {
         Unit::Container(index) if !spec.containers[index].injected => {
-            let has = |code| found.iter().any(|it| it.unit == diagnosis.unit && it.finding.code == code);
-            // More time is no cure for a probe that cannot pass, or whose answer is only late.
-            let other_cure =
-                [code::PROBE_PORT_UNDECLARED, code::PROBE_LOOPBACK_ONLY, code::PROBE_WRONG_PORT, code::PROBE_TIMEOUT];
+            let hopeless = found.iter().any(|it| it.unit == diagnosis.unit && it.hopeless);
             match diagnosis.finding.code {
                 code::OUT_OF_MEMORY => more_memory(spec, index),
-                code::LIVENESS_KILL | code::STARTUP_PROBE_KILL if other_cure.into_iter().any(has) => None,
+                code::LIVENESS_KILL | code::STARTUP_PROBE_KILL if hopeless => None,
                 code::LIVENESS_KILL => spare_from_liveness(spec, index),
                 code::STARTUP_PROBE_KILL => longer_startup_probe(spec, index),
                 code::PROBE_TIMEOUT => longer_timeout(spec, index, diagnosis.check?),
@@ -40,7 +37,10 @@ pub fn give(spec: &PodSpec, found: &[Diagnosis], cores: impl Fn(usize) -> f64) -
         }
         _ => None,
     };
-    found.iter().filter_map(remedy).collect()
+    let mut advice: Vec<Advice> = found.iter().filter_map(remedy).collect();
+    // If the answers are only late, more time to start would just put the kills off.
+    advice.sort_by_key(|advice| !["memory_limit", "probe_timeout"].contains(&advice.change));
+    advice
 }
 
 pub fn more_memory(spec: &PodSpec, index: usize) -> Option<Advice> {
@@ -52,7 +52,7 @@ pub fn more_memory(spec: &PodSpec, index: usize) -> Option<Advice> {
     let request = words::memory(memory_request.unwrap_or(limit));
     let settings = [("resources.limits.memory", more.into()), ("resources.requests.memory", request.into())];
     let caution = "podspan cannot see how much it needs, so this doubles the limit. The request stays, so the pod is \
-                   Burstable and may be evicted when the node runs short";
+                   Burstable. If it was the node that ran short, raise the request instead";
     Some(for_container(spec, index, "memory_limit", summary, settings).with_caution(caution))
 }
 

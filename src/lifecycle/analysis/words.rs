@@ -23,7 +23,7 @@ pub fn cpu(millis: u64) -> String {
 /// Bytes, as a manifest spells them.
 pub fn memory(bytes: u64) -> String {
     let units = [(1 << 30, "Gi"), (1 << 20, "Mi"), (1_000_000_000, "G"), (1_000_000, "M")];
-    let unit = units.into_iter().find(|(size, _)| bytes.is_multiple_of(*size));
+    let unit = units.into_iter().find(|(size, _)| bytes > 0 && bytes.is_multiple_of(*size));
     unit.map_or(bytes.to_string(), |(size, name)| format!("{}{name}", bytes / size))
 }
 

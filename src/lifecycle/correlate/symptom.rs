@@ -76,7 +76,8 @@ fn of_events(attempt: &ContainerAttempt<'_>, check: Check, probe: Probe, from: T
     let count = window.warnings(|it| probe::is_about(it, container, check) && it.class == Some(class))?.count;
     match (class, probe.handler) {
         (ErrorClass::Status(status), Handler::Http { .. }) => Some(Symptom::Status { status, count }),
-        (ErrorClass::TimedOut, _) => Some(Symptom::TimedOut { count }),
+        (ErrorClass::TimedOut, Handler::Http { .. } | Handler::Grpc { .. })
+        | (ErrorClass::CommandTimedOut, Handler::Exec) => Some(Symptom::TimedOut { count }),
         (ErrorClass::NotFound | ErrorClass::NotExecutable, Handler::Exec) => Some(Symptom::Command(class)),
         _ => None,
     }

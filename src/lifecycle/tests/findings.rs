@@ -129,7 +129,7 @@ fn a_memory_kill_is_found_even_if_the_container_lives_on() {
     let startup = told(&story, "Deployment");
     assert_eq!(
         startup.findings[0].summary,
-        "A process in app was killed twice for going over its memory limit of 32Mi"
+        "A process in app was killed twice for lack of memory, with a limit of 32Mi"
     );
     assert!(startup.advice[0].unblocks && startup.advice[0].patch.contains(r#"{"memory":"64Mi"}"#));
 }
@@ -142,6 +142,21 @@ fn an_exit_is_a_kill_only_if_the_kubelet_says_so() {
             event(&mut story, 7000, "Killing", "Container app failed liveness probe, will be restarted", None);
         }
         assert_eq!(codes(story.exit("app-0", 9000, code).noticed(9500)), [found]);
+    }
+}
+
+#[test]
+fn more_time_is_advised_only_for_a_liveness_probe_that_may_yet_pass() {
+    for (class, changes) in [
+        (ErrorClass::Status(503), &["add_startup_probe"][..]),
+        (ErrorClass::TimedOut, &["probe_timeout", "add_startup_probe"]),
+        (ErrorClass::Status(404), &[]),
+    ] {
+        let mut story = running(&format!("{}, {}", probe("readiness", "tcp"), probe("liveness", "http")));
+        event(&mut story, 7000, "Unhealthy", "Liveness probe failed", Some(class));
+        event(&mut story, 7000, "Killing", "Container app failed liveness probe, will be restarted", None);
+        let startups = story.exit("app-0", 9000, 137).noticed(9500).startups();
+        assert_eq!(Vec::from_iter(startups[0].advice.iter().map(|advice| advice.change)), changes, "{class:?}");
     }
 }
 
