@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::leases::Leases;
-use crate::lifecycle::bounds::{Bounds, keep_first};
+use super::leases::{Leases, RELEASE};
+use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN, keep_first};
 use crate::lifecycle::evidence::Coverage;
 use crate::lifecycle::fact::{Fact, LayerStage, What};
 use crate::lifecycle::image;
@@ -11,6 +11,8 @@ use crate::lifecycle::time::{Micros, Time};
 
 /// Each history keeps this many of its latest entries.
 const HISTORY: usize = 1024;
+/// The most announcements around one that are searched for its repeats.
+const REPEAT_REACH: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct Node {
@@ -97,6 +99,7 @@ impl Node {
                     image,
                     bytes: *bytes,
                 });
+                self.drop_repeats(at);
                 if self.pulls.len() > HISTORY {
                     self.pulls.pop_first();
                 }
@@ -117,6 +120,22 @@ impl Node {
             _ => {}
         }
         matches!(fact.what, What::ImagePulled { .. } | What::LeaseMade { .. } | What::LeaseGone { .. })
+    }
+
+    /// containerd 1.6 announces a tag twice, and then the digest if that is new. A second pull takes longer, and its
+    /// tag follows the digest.
+    fn drop_repeats(&mut self, at: Time) {
+        let near: Vec<&Pull> = self.pulls(at - RELEASE, at + RELEASE).take(REPEAT_REACH).collect();
+        let is_repeated = |index: &usize| {
+            let mut names = near[index + 1..].iter().filter(|other| image::is_alias(&near[*index].image, &other.image));
+            names.next().filter(|next| next.image == near[*index].image).is_some_and(|next| {
+                let digest_follows = names.next().is_some_and(|third| third.image != next.image);
+                digest_follows || next.end.best.since(near[*index].end.best) < SIGNAL_MARGIN
+            })
+        };
+        let repeated: Vec<_> =
+            (0..near.len()).filter(is_repeated).map(|it| (near[it].end.best, near[it].image.clone())).collect();
+        repeated.iter().for_each(|key| _ = self.pulls.remove(key));
     }
 
     /// The pulls that ended from `from` to `until`, in order.

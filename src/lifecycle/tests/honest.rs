@@ -120,6 +120,22 @@ fn a_refused_pull_did_not_wait_for_pulls_that_came_after_it() {
 }
 
 #[test]
+fn a_tag_that_is_announced_twice_is_one_pull() {
+    for announcements in [&[(3004, ":1")][..], &[(3040, ":1"), (3045, "@sha256:0a")]] {
+        let mut story = Story::new("containers: [{name: app}]");
+        story.sandbox("s", 120, 300).node(302, Source::Containerd, What::LeaseMade { id: "pull".into() });
+        story.node(3050, Source::Containerd, What::LeaseGone { id: "pull".into(), last_listed: at(2990) });
+        for (millis, name) in [(3000, ":1")].iter().chain(announcements) {
+            let pulled =
+                What::ImagePulled { image: format!("example.com/app{name}"), bytes: None, slack: Micros::ZERO };
+            story.node(*millis, Source::Containerd, pulled);
+        }
+        let startup = &story.launch("app-0", 3055).ready(4000).startups()[0];
+        assert_eq!((lengths(startup, "wait.pull_queue"), step(startup, "pull", "app").start), (vec![], at(300)));
+    }
+}
+
+#[test]
 fn a_long_wait_for_one_of_several_parallel_pulls_is_a_queue() {
     let mut story = Story::new("containers: [{name: app}]");
     story.pull("one", -3000, 9000).pull("two", -2500, 5000).sandbox("s", 120, 300).pull("app", 5003, 12_000);
