@@ -1,5 +1,6 @@
 //! The changes that would have made a startup shorter, each with the range of what it would really have saved.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use super::findings::Diagnosis;
@@ -25,7 +26,7 @@ pub fn give(plan: &Plan, measured: &PodAttempt, found: &[Diagnosis]) -> Vec<Advi
     if plan.spec.containers.len() > CONTAINER_LIMIT {
         return Vec::new();
     }
-    let mut adviser = Adviser { spec: &plan.spec, plan, measured, advice: Vec::new() };
+    let mut adviser = Adviser { spec: &plan.spec, plan, measured, unchanged: OnceCell::new(), advice: Vec::new() };
     adviser.cpu_limits(found);
     adviser.probes();
     adviser.pulls();
@@ -41,6 +42,8 @@ struct Adviser<'a> {
     spec: &'a PodSpec,
     plan: &'a Plan,
     measured: &'a PodAttempt,
+    /// When it is Ready if it is laid out again with no change.
+    unchanged: OnceCell<Option<Time>>,
     advice: Vec<Advice>,
 }
 
@@ -57,7 +60,8 @@ impl<'a> Adviser<'a> {
 
     /// Both times come from the layout, so that what it simplifies cancels out.
     fn saving_in(&self, plan: &Plan, cuts: &[Cut]) -> Micros {
-        let times = what_if::ready(self.measured, self.plan, &[]).zip(what_if::ready(self.measured, plan, cuts));
+        let unchanged = *self.unchanged.get_or_init(|| what_if::ready(self.measured, self.plan, &[]));
+        let times = unchanged.zip(what_if::ready(self.measured, plan, cuts));
         times.map_or(Micros::ZERO, |(before, after)| before.since(after))
     }
 
@@ -141,7 +145,11 @@ impl<'a> Adviser<'a> {
                     Saving::around(if_healthy(wait.start.best))
                 } else {
                     let unsure = (until + probe.period() - probes::passing_time(probe)).since(wait.start.best);
-                    Saving::up_to(if_healthy(wait.start.best + Micros(unsure.0 / 2)), if_healthy(wait.start.earliest))
+                    let estimate = if_healthy(wait.start.best + Micros(unsure.0 / 2));
+                    Saving::up_to(
+                        estimate,
+                        if estimate < WORTHWHILE { estimate } else { if_healthy(wait.start.earliest) },
+                    )
                 };
                 self.offer(saving, |spec| Some(quicker_probe(spec, index, check, probe)));
             }
