@@ -128,6 +128,8 @@ impl SetUp<'_> {
             () if !first || self.due.wait == Wait::Unobserved => own,
             // The kubelet reads each claim before it takes up the volumes that follow.
             () if self.volume.token && self.window.spec.volumes.iter().any(|it| it.claim.is_some()) => due.or_at(begun),
+            // A request that takes this long may have been several, whose Events were not read.
+            () if self.volume.token && delay > self.window.lateness() => due.or_at(begun),
             () if attached || self.volume.token => due,
             // It fetches its content before it makes its directory. Past that limit, it cannot have been one attempt.
             () if self.volume.is_from_the_cache() && delay < CACHE_SYNC + self.window.lateness() => {

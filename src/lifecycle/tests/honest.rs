@@ -37,11 +37,13 @@ fn a_late_config_map_has_failed_only_if_an_event_says_so() {
 #[test]
 fn a_token_that_is_requested_again_may_have_been_so_long_before_its_directory() {
     let mut story = Story::new("volumes: [{name: a, kind: projected, token: true}]\ncontainers: [{name: app}]");
-    story.fact(1000, Source::Events, warning("FailedMount", r#"SetUp failed for volume "a" : failed to fetch"#, 3));
     story.volume("a", "projected", 5260, 5265).sandbox("s", 5400, 5600).launch("app-0", 5605).ready(6500);
-    let startups = story.startups();
-    let retry = startups[0].steps.iter().rfind(|step| step.kind == "volume").unwrap();
-    assert!(retry.failure.is_none() && retry.uncertainty > Micros::seconds(4), "{retry:?}");
+    let mut told = story.clone();
+    told.fact(1000, Source::Events, warning("FailedMount", r#"SetUp failed for volume "a" : failed to fetch"#, 3));
+    for startups in [story.startups(), told.startups()] {
+        let retry = startups[0].steps.iter().rfind(|step| step.kind == "volume").unwrap();
+        assert!(retry.failure.is_none() && retry.uncertainty > Micros::seconds(4), "{retry:?}");
+    }
 }
 
 #[test]
