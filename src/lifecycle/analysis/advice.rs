@@ -73,25 +73,27 @@ impl<'a> Adviser<'a> {
     fn with_luck(&self, estimate: Micros) -> Saving {
         let even = Saving::around(estimate);
         let Some((waited, period)) = self.last_wait() else { return even };
-        // A wait that is longer than the period was for an initial delay, and its luck is not known.
-        let (centre, luck) = match waited > period + RELIST {
-            true => (estimate, period),
-            false => (estimate + waited - Micros(period.0 / 2), Micros(period.0 / 2)),
+        let half = Micros(period.0 / 2);
+        // A wait that is longer than the period was for an initial delay, and its luck is not known either.
+        let (centre, luck) = match waited.filter(|&waited| waited <= period + RELIST) {
+            Some(waited) => (estimate + waited - half, half),
+            None => (estimate, if period > RELIST { period } else { half }),
         };
         let margin = (even.high - estimate).max(luck);
         Saving { estimate, low: (centre - margin).min(estimate), high: (centre + margin).max(estimate) }
     }
 
-    /// How long the last container waited to be found ready, and how often the kubelet looked.
-    fn last_wait(&self) -> Option<(Micros, Micros)> {
+    /// How long the last container waited to be found ready, if that is known, and how often the kubelet looked.
+    fn last_wait(&self) -> Option<(Option<Micros>, Micros)> {
         let length = |cut: Cut| cut.until.since(cut.from);
         if let Some(relist) = self.cuts(Unit::ContainersReady, &[kind::WAIT_RELIST]).last() {
-            return Some((length(relist).min(RELIST), RELIST));
+            return Some((Some(length(relist).min(RELIST)), RELIST));
         }
         let unit = self.plan.stages[self.measured.stage(Unit::ContainersReady)?.after?.stage].unit;
         let Unit::Container(index) = unit else { return None };
         let probe = self.spec.containers[index].readiness_probe?;
-        Some((length(self.cuts(unit, &[kind::WAIT_PROBE]).last()?), probe.period()))
+        let known = matches!(probe.handler, Handler::Tcp { .. });
+        Some((self.cuts(unit, &[kind::WAIT_PROBE]).last().map(length).filter(|_| known), probe.period()))
     }
 
     /// Cuts out a unit's steps, or their parts, of these kinds.
