@@ -86,15 +86,14 @@ def test_each_patch_saves_what_it_predicts(agent: Agent) -> None:
     hooked = crowd.pod("hooked", container=app(f"sleep 4; {SERVE}"))
     hook = {"postStart": {"exec": {"command": ["sleep", "3"]}}}
     hooked["spec"]["containers"].insert(0, {"name": "agent", "image": crowd.CACHED, "lifecycle": hook})
-    side_by_side = [
+    cases = [
         ("A TCP probe every 10 s", "probe_timing", listens, "StatefulSet"),
         ("An HTTP app that is healthy late", "probe_timing", healthy_late, "DaemonSet"),
         ("A CPU limit of 100m", "cpu_limit", crowd.pod("limited", container=troubles.THROTTLED)),
         ("A slow hook first", "hook_last", hooked),
     ]
-    with ThreadPoolExecutor() as pool:
-        trials = list(pool.map(lambda case: measure(agent, *case), side_by_side))
-    report(trials)
+    # One at a time: on two cores, a pod that computes changes how long its neighbours take.
+    report([measure(agent, *case) for case in cases])
 
 
 def test_the_patches_for_pulls_and_ownership_save_what_they_predict(agent: Agent) -> None:
