@@ -155,10 +155,11 @@ fn overlaps(node: &Node, until: Time) -> bool {
     let ends: Vec<_> = queued_pulls(node, until - RECENT, until).rev().take(RECENT_PULLS).collect();
     ends.windows(2).any(|pair| {
         let (end, previous) = (pair[0].end.best, pair[1].end.best);
-        let youngest = released_by(node, end, end).map(|lease| lease.made).max();
+        let youngest = released_by(node, end, end).max_by_key(|lease| lease.made);
+        // When lists are slow, a lease that went with the pull before is found gone only now.
         end.since(previous) > RELEASE.times(2)
             && !is_the_same(pair[1], pair[0])
-            && youngest.is_some_and(|made| made + RELEASE < previous)
+            && youngest.is_some_and(|lease| lease.made + RELEASE < previous && lease.listed > previous)
     })
 }
 

@@ -295,3 +295,16 @@ fn the_links_and_logs_of_a_container_date_its_calls_on_a_busy_node() {
     let start = step(startup, "start", "app");
     assert!(start.start > at(350) && start.end.unwrap().distance(at(700)) < Micros::millis(2), "{start:?}");
 }
+
+#[test]
+fn a_slow_list_of_leases_is_no_sign_that_pulls_overlap() {
+    let mut story = Story::new("containers: [{name: app}]");
+    for (name, end) in [("one", -3000), ("two", -2000)] {
+        let pulled = What::ImagePulled { image: format!("example.com/{name}:1"), bytes: None, slack: Micros::ZERO };
+        story.node(end, Source::Containerd, pulled);
+    }
+    story.node(-4000, Source::Containerd, What::LeaseMade { id: "one".into() });
+    story.node(-1000, Source::Containerd, What::LeaseGone { id: "one".into(), last_listed: at(-3200) });
+    story.pull("ahead", -500, 750).sandbox("s", 120, 300).pull("app", 760, 3000);
+    assert_eq!(lengths(&story.launch("app-0", 3005).ready(4000).startups()[0], "wait.pull_queue"), [460]);
+}
