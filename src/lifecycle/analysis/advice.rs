@@ -213,7 +213,8 @@ impl<'a> Adviser<'a> {
         let mergeable: Vec<usize> = neighbours.map(|(_, second)| second).collect();
         let overhead = &[kind::WAIT_RELIST, kind::CREATE, kind::START];
         let cuts: Vec<_> = mergeable.iter().flat_map(|&index| self.cuts(Unit::Container(index), overhead)).collect();
-        self.offer(self.with_luck(self.saving(&cuts)), |spec| {
+        // Whole relists go, so the last container falls among the others as it did.
+        self.offer(Saving::around(self.saving(&cuts)), |spec| {
             let all = spec.containers.iter().filter(|it| is_own_init(it)).count();
             let left = all - mergeable.len();
             let summary =
