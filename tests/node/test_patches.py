@@ -86,7 +86,7 @@ def test_each_patch_saves_what_it_predicts(agent: Agent) -> None:
     hooked = crowd.pod("hooked", container=app(f"sleep 4; {SERVE}"))
     hook = {"postStart": {"exec": {"command": ["sleep", "3"]}}}
     hooked["spec"]["containers"].insert(0, {"name": "agent", "image": crowd.CACHED, "lifecycle": hook})
-    cases = [
+    cases: list[tuple] = [
         ("A TCP probe every 10 s", "probe_timing", listens, "StatefulSet"),
         ("An HTTP app that is healthy late", "probe_timing", healthy_late, "DaemonSet"),
         ("A CPU limit of 100m", "cpu_limit", crowd.pod("limited", container=troubles.THROTTLED)),
