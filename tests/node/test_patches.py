@@ -79,7 +79,8 @@ def measure(agent: Agent, label: str, change: str, pod: dict, kind: str = "Deplo
 
 
 def test_each_patch_saves_what_it_predicts(agent: Agent) -> None:
-    listens = crowd.pod("listens", container=app(f"sleep 3; {SERVE}", readinessProbe=SLOW_TCP))
+    # In a pod's first seconds each sync brings a probe, and one of those may find a port that has just opened.
+    listens = crowd.pod("listens", container=app(f"sleep 5; {SERVE}", readinessProbe=SLOW_TCP))
     warms_up = "mkdir /tmp/w; httpd -p 8080 -h /tmp/w; sleep 6; echo ok >/tmp/w/ready; sleep inf"
     delayed = HTTP | {"initialDelaySeconds": 10, "periodSeconds": 5}
     healthy_late = crowd.pod("healthy-late", container=app(warms_up, readinessProbe=delayed))
