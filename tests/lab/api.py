@@ -5,11 +5,17 @@ import os
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from http.client import HTTPResponse, HTTPSConnection
 from pathlib import Path
 
 PODS = "/api/v1/namespaces/default/pods"
 CLUSTER_SCOPED = {"PersistentVolume", "ResourceSlice"}
+
+
+@cache
+def trusting(authority: Path) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=authority)
 
 
 @contextmanager
@@ -19,8 +25,7 @@ def request(method: str, path: str, body: dict | None = None) -> Iterator[HTTPRe
         "Authorization": f"Bearer {(state / 'tokens.csv').read_text().partition(',')[0]}",
         "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
     }
-    context = ssl.create_default_context(cafile=state / "ca.crt")
-    with closing(HTTPSConnection("127.0.0.1", context=context)) as server:
+    with closing(HTTPSConnection("127.0.0.1", context=trusting(state / "ca.crt"))) as server:
         server.request(method, path, json.dumps(body) if body else None, headers)
         yield server.getresponse()
 
