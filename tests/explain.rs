@@ -156,3 +156,45 @@ fn completions_know_the_flags() {
         assert!(outcome(Command::new(PODSPAN).args(["completions", shell])).unwrap().contains("agent-namespace"));
     }
 }
+
+#[test]
+fn the_demos_rollout_leads_with_its_cause_and_is_split_by_its_pods_own_traces() {
+    let (_demo, url) = Demo::start();
+    let text = outcome(&mut explain(&url, "deploy/storefront")).unwrap();
+    assert!(text.starts_with("default/storefront  complete in 2m 53s") && text.contains("[sigterm_ignored]"), "{text}");
+
+    let document = outcome(&mut explain(&url, "deploy/storefront -o json")).unwrap();
+    let rollout = &serde_json::from_str::<Value>(&document).unwrap()["rollouts"][0];
+    let of_kind =
+        |list: &Value, kind: &str| list.as_array().unwrap().iter().find(|it| it["kind"] == kind).unwrap().clone();
+    let (stopping, starting) =
+        (of_kind(&rollout["causes"], "pod.termination"), of_kind(&rollout["causes"], "pod.startup"));
+    for (seconds, expected) in [
+        (&of_kind(&stopping["parts"], "stop")["seconds"], 60.0),
+        (&of_kind(&stopping["parts"], "pre_stop")["seconds"], 30.0),
+        (&of_kind(&rollout["causes"], "wait.min_ready")["seconds"], 45.0),
+        (&of_kind(&starting["parts"], "wait.probe")["seconds"], 27.0),
+        (&rollout["advice"][0]["savingSeconds"], 60.0),
+    ] {
+        assert!((seconds.as_f64().unwrap() - expected).abs() < 2.0, "{seconds} is not {expected}: {text}");
+    }
+    assert!(outcome(&mut explain(&url, "deploy/storefront -o patch")).unwrap_err().contains("exit on SIGTERM"));
+}
+
+#[test]
+fn top_asks_two_hundred_agents_and_names_the_one_that_is_silent() {
+    let mut slow = startup("pull", true);
+    slow["findings"] = json!([{"code": "image_missing", "summary": ESCAPES}]);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = Command::new(PODSPAN);
+    command.env_clear().args(["top", "--agent", &format!("http://{}", silent.local_addr().unwrap())]);
+    for _ in 1..200 {
+        command.args(["--agent", &fake_agent(200, json!({"startups": [slow]}), &[])]);
+    }
+    let output = command.output().unwrap();
+    let [table, complaints] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success() && table.contains("statefulset/web") && table.contains(" 199 "), "{table}");
+    assert_stays_text(&table);
+    assert_eq!(complaints.lines().count(), 1);
+    assert!(complaints.contains(&format!("no answer from {}", silent.local_addr().unwrap())), "{complaints}");
+}

@@ -1,15 +1,22 @@
 //! The engine with its outputs attached: the exporters, the API and the saved state.
 
+pub mod cluster;
+mod replicas;
+
 use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::api;
 use crate::export::{self, Exporter};
+use crate::lifecycle::cluster::ClusterOutput;
 use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::fact::What;
+use crate::lifecycle::termination::Termination;
 use crate::lifecycle::time::Time;
-use crate::recording::Entry;
-use crate::serve::{self, Addresses, Health, Store};
+use crate::lifecycle::trace::{Subject, Trace};
+use crate::recording::{Entry, Replayed};
+use crate::serve::{self, Addresses, Health, Stores};
 use crate::state::{Restored, State};
 use crate::system::{batching, clock, clock_check};
 
@@ -20,7 +27,7 @@ pub struct Agent {
     pub engine: Engine,
     pub addresses: Addresses,
     exporter: Exporter,
-    store: Store,
+    stores: Stores,
     health: Health,
     state: Option<State>,
     departed: watch::Receiver<u64>,
@@ -34,12 +41,9 @@ impl Agent {
         node: &str,
     ) -> anyhow::Result<Self> {
         let exporter = Exporter::start(export, node)?;
-        export::init_logging(&export.log, Some(&exporter))?;
-        let (store, health, metrics) = (serve.store(), Health::default(), exporter.metrics());
-        let addresses =
-            serve::start(serve, store.clone(), move |accept| metrics.render(accept), health.clone()).await?;
+        let (stores, health, addresses) = start_serving(&exporter, export, serve).await?;
         let departed = exporter.departed();
-        Ok(Self { engine: Engine::new(settings), addresses, exporter, store, health, state: None, departed })
+        Ok(Self { engine: Engine::new(settings), addresses, exporter, stores, health, state: None, departed })
     }
 
     /// Goes on from where an earlier agent stood, and keeps the state from here on.
@@ -59,12 +63,14 @@ impl Agent {
                 }
             }
         }
+        // The agent before this one has reported the terminations that these facts end.
+        while self.engine.poll_termination().is_some() {}
         self.state = Some(state);
         self.send_out(&unreported);
     }
 
-    pub fn store(&self) -> Store {
-        self.store.clone()
+    pub fn stores(&self) -> Stores {
+        self.stores.clone()
     }
 
     pub fn exports_traces(&self) -> bool {
@@ -91,6 +97,12 @@ impl Agent {
     pub fn publish(&mut self) -> Vec<Output> {
         self.health.beat();
         let outputs: Vec<Output> = std::iter::from_fn(|| self.engine.poll_output()).collect();
+        while let Some(termination) = self.engine.poll_termination() {
+            self.send_out_termination(&termination);
+            if termination.end.is_some() {
+                log(&termination, "pod stopped");
+            }
+        }
         self.send_out(&outputs);
         outputs
     }
@@ -98,7 +110,7 @@ impl Agent {
     fn send_out(&mut self, outputs: &[Output]) {
         for output in outputs {
             let queued = self.exporter.export(output);
-            self.store.put(output.startup().clone());
+            self.stores.startups.put(output.startup().clone());
             if let Some(state) = &mut self.state {
                 // Spans first: a kill between the two then sends them again, rather than never.
                 queued.into_iter().for_each(|trace| state.queued(trace));
@@ -109,6 +121,25 @@ impl Agent {
             let counted = outputs.iter().any(|output| !matches!(output, Output::Progress(_)));
             state.save(&self.engine, *self.departed.borrow(), counted);
         }
+    }
+
+    /// Serves and exports what some other engine found, as the demo does for its rollout.
+    pub fn show(&mut self, replayed: Replayed) {
+        match replayed {
+            Replayed::Startup(output) => self.send_out(&[output]),
+            Replayed::Termination(termination) => self.send_out_termination(&termination),
+            // The pods' startups are in the store already, under the same ids.
+            Replayed::Cluster(output) => {
+                self.exporter.export_cluster(&output);
+                matches!(output, ClusterOutput::Rollout(_)).then(|| cluster::keep(&self.stores, &output));
+            }
+        }
+    }
+
+    fn send_out_termination(&mut self, termination: &Termination) {
+        let queued = self.exporter.export_termination(termination);
+        self.state.iter_mut().zip(queued).for_each(|(state, trace)| state.queued(trace));
+        self.stores.terminations.put_as::<_, api::Startup>(termination);
     }
 
     pub async fn stop(mut self) {
@@ -125,4 +156,32 @@ impl Agent {
             None => {}
         }
     }
+}
+
+async fn start_serving(
+    exporter: &Exporter,
+    export: &export::Options,
+    serve: &serve::Options,
+) -> anyhow::Result<(Stores, Health, Addresses)> {
+    export::init_logging(&export.log, Some(exporter))?;
+    let (stores, health, metrics) = (serve.stores(), Health::default(), exporter.metrics());
+    let addresses = serve::start(serve, stores.clone(), move |accept| metrics.render(accept), health.clone()).await?;
+    Ok((stores, health, addresses))
+}
+
+/// One line for a trace that has ended or is stuck.
+pub fn log(trace: &Trace<impl Subject>, message: &str) {
+    let (pod, finding) = (trace.subject.pod().map(|(_, spec)| &*spec.name), trace.findings.first());
+    tracing::info!(
+        namespace = trace.subject.namespace(),
+        pod,
+        workload = pod.is_none().then(|| trace.subject.workload_name()),
+        finding = finding.map(|finding| finding.code),
+        why = finding.map(|finding| &*finding.summary),
+        outcome = trace.outcome.name(),
+        seconds = trace.duration().as_seconds(),
+        largest_cause = trace.largest_cause().map(|cause| cause.kind),
+        trace_id = %trace.trace_id,
+        "{message}"
+    );
 }

@@ -1,48 +1,113 @@
-//! The engine's startups as the API's messages.
+//! The engine's traces as the API's messages.
 
 use crate::lifecycle::spec::PodSpec;
+use crate::lifecycle::termination::Termination;
 use crate::lifecycle::time::Micros;
-use crate::lifecycle::{startup, trace as engine};
+use crate::lifecycle::trace::{Subject, Trace};
+use crate::lifecycle::{rollout, startup, trace as engine};
 
-use super::{Advice, Finding, Pod, Startup, Step, patch, trouble};
+use super::{Advice, Cause, Finding, Pod, Rollout, Startup, Step, patch, trouble};
+
+impl Startup {
+    /// What all traces of a pod have.
+    fn of(trace: &Trace<impl Subject>) -> Self {
+        let workload = trace.subject.workload().cloned().unwrap_or_default();
+        let (reason, message) = words(trouble::current_failure(trace));
+        Self {
+            pod: trace.subject.pod().map(|(uid, spec)| Pod {
+                namespace: spec.namespace.clone(),
+                name: spec.name.clone(),
+                uid: uid.to_owned(),
+                node: spec.node.clone(),
+                workload_kind: workload.kind,
+                workload_name: workload.name,
+            }),
+            outcome: trace.outcome.name().to_owned(),
+            start: Some(trace.start.into()),
+            end: trace.end.map(Into::into),
+            trace_id: trace.trace_id.to_string(),
+            duration_seconds: trace.duration().as_seconds(),
+            sources: trace.sources.iter().map(|source| source.name().to_owned()).collect(),
+            current_step: trace.current_step().map(Into::into),
+            steps: trace.steps.iter().map(Into::into).collect(),
+            findings: trace.findings.iter().map(Into::into).collect(),
+            advice: trace.advice.iter().map(|it| Advice::of(trace.subject.pod().map(|(_, spec)| spec), it)).collect(),
+            stuck: trace.stuck,
+            reconstructed: trace.reconstructed,
+            omitted_steps: trace.omitted_steps,
+            reason,
+            message,
+            ..Self::default()
+        }
+    }
+}
 
 impl From<&startup::Startup> for Startup {
     fn from(startup: &startup::Startup) -> Self {
-        let spec = &startup.subject.spec;
-        let (workload_kind, workload_name) =
-            spec.workload.clone().map(|workload| (workload.kind, workload.name)).unwrap_or_default();
-        let (reason, message) = words(trouble::current_failure(startup));
+        let subject = &startup.subject;
         Self {
-            pod: Some(Pod {
-                namespace: spec.namespace.clone(),
-                name: spec.name.clone(),
-                uid: startup.subject.uid.clone(),
-                node: spec.node.clone(),
-                workload_kind,
-                workload_name,
-            }),
-            outcome: startup.outcome.name().to_owned(),
-            start: Some(startup.start.into()),
-            end: startup.end.map(Into::into),
-            trace_id: startup.trace_id.to_string(),
-            duration_seconds: startup.duration().as_seconds(),
-            sli_seconds: startup.subject.sli.map(Micros::as_seconds),
-            ready_to_start_containers: startup.subject.ready_to_start_containers.map(Into::into),
-            sources: startup.sources.iter().map(|source| source.name().to_owned()).collect(),
-            current_step: startup.current_step().map(Into::into),
-            steps: startup.steps.iter().map(Into::into).collect(),
-            findings: startup.findings.iter().map(Into::into).collect(),
-            advice: startup.advice.iter().map(|advice| Advice::of(spec, advice)).collect(),
-            trigger: startup.subject.restart.map(|(trigger, _)| trigger.name().to_owned()).unwrap_or_default(),
-            first_trace_id: startup.subject.restart.map(|(_, first)| first.to_string()).unwrap_or_default(),
-            stuck: startup.stuck,
-            reconstructed: startup.reconstructed,
-            clock_skew_seconds: startup.subject.clock_skew.map(Micros::as_seconds),
-            omitted_steps: startup.omitted_steps,
+            sli_seconds: subject.sli.map(Micros::as_seconds),
+            ready_to_start_containers: subject.ready_to_start_containers.map(Into::into),
+            trigger: subject.restart.map(|(trigger, _)| trigger.name().to_owned()).unwrap_or_default(),
+            first_trace_id: subject.restart.map(|(_, first)| first.to_string()).unwrap_or_default(),
+            clock_skew_seconds: subject.clock_skew.map(Micros::as_seconds),
             sandbox_failures: trouble::sandbox_failures(startup),
-            reason,
-            message,
+            ..Self::of(startup)
         }
+    }
+}
+
+impl From<&Termination> for Startup {
+    fn from(termination: &Termination) -> Self {
+        Self { first_trace_id: termination.subject.startup.to_string(), ..Self::of(termination) }
+    }
+}
+
+impl From<&rollout::Rollout> for Rollout {
+    fn from(rollout: &rollout::Rollout) -> Self {
+        let (subject, shared) = (rollout.subject.clone(), Startup::of(rollout));
+        Self {
+            namespace: subject.namespace,
+            workload_kind: subject.workload.kind,
+            workload: subject.workload.name,
+            revision: subject.revision.to_string(),
+            trigger: subject.trigger.name().to_owned(),
+            message: subject.message,
+            desired_pods: subject.desired,
+            available_pods: subject.available,
+            waves: subject.waves,
+            causes: Cause::add_up(shared.steps.iter().map(|step| (&*step.kind, "", step.critical_seconds))),
+            outcome: shared.outcome,
+            start: shared.start,
+            end: shared.end,
+            trace_id: shared.trace_id,
+            duration_seconds: shared.duration_seconds,
+            stuck: shared.stuck,
+            reconstructed: shared.reconstructed,
+            steps: shared.steps,
+            omitted_steps: shared.omitted_steps,
+            findings: shared.findings,
+            advice: shared.advice,
+        }
+    }
+}
+
+impl Cause {
+    /// Adds up seconds by kind and subject, the largest first.
+    pub fn add_up<'a>(shares: impl Iterator<Item = (&'a str, &'a str, f64)>) -> Vec<Self> {
+        let mut totals = std::collections::BTreeMap::<_, f64>::new();
+        for (kind, subject, seconds) in shares.filter(|(.., seconds)| *seconds > 0.0) {
+            *totals.entry((kind, subject)).or_default() += seconds;
+        }
+        let cause = |((kind, subject), seconds): ((&str, &str), _)| Self {
+            kind: kind.into(),
+            subject: subject.into(),
+            seconds,
+            parts: Vec::new(),
+        };
+        let mut causes: Vec<_> = totals.into_iter().map(cause).collect();
+        causes.sort_by(|first, second| second.seconds.total_cmp(&first.seconds));
+        causes
     }
 }
 
@@ -81,7 +146,7 @@ impl From<&engine::Finding> for Finding {
 }
 
 impl Advice {
-    pub fn of(spec: &PodSpec, advice: &engine::Advice) -> Self {
+    pub fn of(spec: Option<&PodSpec>, advice: &engine::Advice) -> Self {
         let seconds = |part: fn(engine::Saving) -> Micros| advice.saving.map(part).unwrap_or_default().as_seconds();
         Self {
             summary: advice.summary.clone(),

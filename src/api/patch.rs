@@ -6,13 +6,18 @@ use crate::lifecycle::spec::{PodSpec, Role};
 use crate::lifecycle::trace::{Edit, Value};
 
 /// Nothing for a bare pod or a Job, whose containers cannot be changed, or for a controller that podspan does not know.
-pub fn of(spec: &PodSpec, edit: &Edit) -> Option<String> {
+pub fn of(spec: Option<&PodSpec>, edit: &Edit) -> Option<String> {
+    let mut patch = json!({});
+    if let Edit::Workload { path, value } = edit {
+        *at(&mut patch, path) = to_json(value);
+        return Some(patch.to_string());
+    }
+    let spec = spec?;
     let template = match &*spec.workload.as_ref()?.kind {
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "spec.template.spec",
         "CronJob" => "spec.jobTemplate.spec.template.spec",
         _ => return None,
     };
-    let mut patch = json!({});
     let pod = at(&mut patch, template);
     match edit {
         Edit::Pod { path, value } => *at(pod, path) = to_json(value),
@@ -22,6 +27,7 @@ pub fn of(spec: &PodSpec, edit: &Edit) -> Option<String> {
             settings.iter().for_each(|(path, value)| *at(&mut changes, path) = to_json(value));
             pod[if container.role == Role::Regular { "containers" } else { "initContainers" }] = json!([changes]);
         }
+        Edit::Workload { .. } => {}
         Edit::Order(names) => pod["$setElementOrder/containers"] = names.iter().map(|it| json!({"name": it})).collect(),
     }
     Some(patch.to_string())

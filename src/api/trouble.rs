@@ -1,7 +1,7 @@
 //! What is going wrong with a startup, told the same way by the API, the spans and the metrics.
 
 use crate::lifecycle::startup::Startup;
-use crate::lifecycle::trace::{Failure, Step};
+use crate::lifecycle::trace::{Failure, Step, Trace};
 use crate::lifecycle::{kind, reason};
 
 /// A step's failure, unless it was only cut short by the startup's end.
@@ -15,12 +15,12 @@ pub fn sandbox_failures(startup: &Startup) -> u32 {
 }
 
 /// The latest failure that no later attempt has made good.
-pub fn latest_failure(startup: &Startup) -> Option<&Failure> {
+pub fn latest_failure<S>(startup: &Trace<S>) -> Option<&Failure> {
     latest_among(&startup.steps, |_| true)
 }
 
 /// The same, among the attempts at what the current step is, or waits to retry.
-pub fn current_failure(startup: &Startup) -> Option<&Failure> {
+pub fn current_failure<S>(startup: &Trace<S>) -> Option<&Failure> {
     let current = startup.current_step()?;
     let whole = startup.steps.iter().find(|step| Some(step.id) == current.parent).unwrap_or(current);
     latest_among(&startup.steps, |step| match (&*whole.subject, kind::is_wait(&whole.kind)) {

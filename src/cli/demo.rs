@@ -11,13 +11,15 @@ use super::{EngineOptions, interruption};
 use crate::agent::Agent;
 use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::time::{Micros, Time};
-use crate::recording::{Entry, Reader};
+use crate::recording::{Entry, Reader, Replay};
 use crate::report::{Style, waterfall};
 use crate::system::clock;
 use crate::{api, export, serve};
 
 /// Made by `tests/lab/demo/record`.
 const RECORDING: &str = include_str!("demo.jsonl");
+/// Made by `tests/lab/demo/record-rollout`: the facts of an agent and of `podspan cluster` together.
+const ROLLOUT: &str = include_str!("demo-rollout.jsonl");
 
 #[derive(clap::Args)]
 #[group(id = "demo")]
@@ -47,6 +49,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let entries = reader.collect::<Result<Vec<_>>>()?;
     let (first, last) = entries.first().zip(entries.last()).context("the built-in recording is empty")?;
 
+    show_rollout(&mut agent, options.engine.settings(false), clock::now() - last.seen.since(first.seen))?;
     for entry in moved(&entries, last.seen, clock::now()) {
         agent.handle(&entry);
     }
@@ -68,6 +71,16 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     }
     agent.stop().await;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Plays the rollout once, as having ended at `until`.
+fn show_rollout(agent: &mut Agent, settings: Settings, until: Time) -> Result<()> {
+    let entries = Reader::new(ROLLOUT.as_bytes(), "the built-in rollout")?.collect::<Result<Vec<_>>>()?;
+    let last = entries.last().context("the built-in rollout is empty")?.seen;
+    // Its pods wait for a node for longer than the demo's deadline, and are not stuck.
+    let mut replay =
+        Replay::new(moved(&entries, last, until).map(Ok), Settings { stuck_after: Micros::seconds(300), ..settings });
+    std::iter::from_fn(|| replay.next_of_any_kind()).try_for_each(|replayed| replayed.map(|it| agent.show(it)))
 }
 
 fn page_of(agent: &Agent, startup: &api::Startup) -> String {
@@ -104,6 +117,7 @@ fn introduce(agent: &Agent, startup: &api::Startup, page: &str) -> Result<()> {
     writeln!(out, "{}", waterfall(startup, &Style::for_stdout()))?;
     writeln!(out, "Page      {page}")?;
     writeln!(out, "Startups  http://{api}/api/v1/startups\nMetrics   http://{metrics}/metrics")?;
+    writeln!(out, "Rollout   podspan explain deploy/storefront --agent http://{api}")?;
     if !agent.exports_traces() {
         writeln!(out, "Traces    set OTEL_EXPORTER_OTLP_ENDPOINT to send them to Jaeger or a collector")?;
     }

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::explain_workload;
 use super::output::{Format, Printer};
-use crate::api::Startup;
-use crate::client::{Access, Address, Agent, Cluster, Finder, Followed, Target};
-use crate::lifecycle::time::Time;
-use crate::report::{Style, percentiles, printable, waterfall};
+use crate::api::{Advice, Startup, Step};
+use crate::client::{Access, Address, Agent, Cluster, Finder, Followed, Service, Target, join, warn};
+use crate::lifecycle::kind;
+use crate::lifecycle::time::{Micros, Time};
+use crate::report::{Style, printable, waterfall};
 
 const REDRAW_PERIOD: Duration = Duration::from_millis(250);
 
@@ -23,7 +25,7 @@ pub struct Options {
     /// Its namespace [default: the context's; with --agent, any]
     #[arg(short, long, value_parser = namespace)]
     namespace: Option<String>,
-    /// Draw a pod's startup as it happens, until it ends
+    /// Draw a pod's startup as it happens, or say what a rollout is waiting for, until it ends
     #[arg(short, long)]
     follow: bool,
     /// What to print
@@ -32,13 +34,16 @@ pub struct Options {
     /// Ask the agent at this URL, and no cluster
     #[arg(long, value_name = "URL")]
     agent: Option<Address>,
+    /// Ask the `podspan cluster` at this URL for rollouts and waits for a node [default: the one in the cluster]
+    #[arg(long, value_name = "URL")]
+    cluster_api: Option<Address>,
     #[command(flatten)]
     access: Access,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Output {
-    /// A waterfall; for a workload, percentiles first
+pub(super) enum Output {
+    /// A waterfall; for a workload, its latest rollout and percentiles first
     Text,
     /// The API's document
     Json,
@@ -46,66 +51,94 @@ enum Output {
     Patch,
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
+pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
     let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
     let valid = (1..=63).contains(&text.len()) && text.bytes().all(allowed);
     valid.then(|| text.to_owned()).ok_or("a namespace is 1 to 63 lower-case letters, digits and '-'")
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let Options { target, namespace, follow, output, agent, access } = options;
-    ensure!(!follow || target.is_pod(), "--follow draws one startup: name a pod of {target}");
+    let Options { target, namespace, follow, output, agent, cluster_api, access } = options;
+    ensure!(
+        !follow || target.is_pod() || target.rolls(),
+        "--follow draws one startup or rollout: name a pod of {target}"
+    );
     let finder = match agent {
         Some(address) => Finder::OneAgent { agent: Agent::At(address), namespace: namespace.unwrap_or_default() },
         None => Finder::Cluster(Cluster::connect(access, namespace).await?),
     };
+    if !target.is_pod() {
+        return explain_workload::run(&finder, &target, cluster_api, follow, output).await;
+    }
     let startups = if follow {
         vec![to_its_end(finder.follow(&target).await?, output).await?]
     } else {
         finder.find(&target).await?
     };
+    let service =
+        if startups.iter().any(waited_for_a_node) { Service::find(&finder, cluster_api).await } else { Ok(None) };
+    let startups = with_waits(startups, service.unwrap_or_default().as_ref(), &target).await;
 
     if output == Output::Patch {
-        print_patch(&startups)?;
-    } else if output == Output::Text && !target.is_pod() {
-        summarise(&startups)?;
-    } else {
-        let mut printer = Printer::new(if output == Output::Json { Format::Json } else { Format::Text });
-        startups.iter().try_for_each(|startup| printer.print(startup))?;
-        printer.finish()?;
+        print_newest_patch(&startups)?;
+        return Ok(ExitCode::SUCCESS);
     }
+    let mut printer = Printer::new(if output == Output::Json { Format::Json } else { Format::Text });
+    startups.iter().try_for_each(|startup| printer.print(startup))?;
+    for pod in startups.iter().flat_map(|startup| &startup.pod).filter(|_| output == Output::Text && !follow) {
+        let terminations = finder.terminations(&target, [&*pod.node].into()).await;
+        let mut its_own = terminations.iter().filter(|it| it.pod.as_ref().is_some_and(|other| other.uid == pod.uid));
+        its_own.try_for_each(|termination| printer.print(termination))?;
+    }
+    printer.finish()?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Only the patch goes to standard output. With none, the command fails, so that a pipeline applies nothing.
-fn print_patch(startups: &[Startup]) -> Result<()> {
+fn waited_for_a_node(startup: &Startup) -> bool {
+    let length = |step: &Step| Some(Time::from(step.end?).since(step.start?.into()));
+    startup.steps.iter().any(|it| it.kind == kind::SCHEDULE && length(it).is_none_or(|it| it > Micros::millis(200)))
+}
+
+/// The startups, each with what `podspan cluster` knows of its wait for a node.
+pub(super) async fn with_waits(
+    mut startups: Vec<Startup>,
+    service: Option<&Service<'_>>,
+    target: &Target,
+) -> Vec<Startup> {
+    let Some(service) = service.filter(|_| startups.iter().any(waited_for_a_node)) else { return startups };
+    match service.waits(target).await {
+        Ok(mut waits) => {
+            waits.retain(|wait| startups.iter().any(|startup| startup.trace_id == wait.trace_id));
+            startups.extend(waits);
+        }
+        Err(error) => warn(&format!("the wait for a node is not explained: {error:#}")),
+    }
+    join::one_for_each_trace(startups)
+}
+
+pub(super) fn print_newest_patch(startups: &[Startup]) -> Result<()> {
     let advised = startups.iter().filter_map(|startup| Some((startup, startup.advice.first()?)));
     let newest = advised.max_by_key(|(startup, _)| startup.start.map(Time::from));
     let (startup, advice) =
         newest.context("there is no advice, and so no patch: without -o patch you see where the time went")?;
+    let pod = startup.pod.clone().unwrap_or_default();
+    print_patch(advice, &pod.workload_kind, &pod.workload_name)
+}
+
+/// Only the patch goes to standard output. With none, the command fails, so that a pipeline applies nothing.
+pub(super) fn print_patch(advice: &Advice, workload_kind: &str, workload: &str) -> Result<()> {
     let caution = if advice.caution.is_empty() { String::new() } else { format!(" Caution: {}.", advice.caution) };
     let words = format!("{} ({}).{caution}", advice.summary, advice.promise());
-    let pod = startup.pod.clone().unwrap_or_default();
     if advice.patch.is_empty() {
-        let manifest = if pod.workload_kind.is_empty() {
-            "the pod's manifest".into()
-        } else {
-            format!("the pod template of {} {}", pod.workload_kind, pod.workload_name)
+        let manifest = match workload_kind {
+            "" => "the pod's manifest".into(),
+            _ => format!("the pod template of {workload_kind} {workload}"),
         };
         let place = if advice.field.starts_with("spec.") { manifest } else { "the node's settings".into() };
         bail!("{}", printable(&format!("no patch applies. {words} It concerns {} in {place}", advice.field)));
     }
     writeln!(stderr(), "{}", printable(&words))?;
     Ok(writeln!(stdout(), "{}", printable(&advice.patch))?)
-}
-
-fn summarise(startups: &[Startup]) -> Result<()> {
-    let (mut out, style) = (stdout(), Style::for_stdout());
-    write!(out, "{}", percentiles(startups, &style))?;
-    if let Some(worst) = startups.iter().max_by(|one, other| one.duration_seconds.total_cmp(&other.duration_seconds)) {
-        write!(out, "\nThe slowest:\n{}", waterfall(worst, &style))?;
-    }
-    Ok(())
 }
 
 async fn to_its_end(mut followed: Followed, output: Output) -> Result<Startup> {

@@ -1,12 +1,16 @@
 //! The command line: arguments and wiring.
 
+#[cfg(target_os = "linux")]
+mod cluster;
 mod compare;
 mod demo;
 mod explain;
+mod explain_workload;
 mod output;
 mod replay;
 #[cfg(all(feature = "run", target_os = "linux"))]
 mod run;
+mod top;
 #[cfg(target_os = "linux")]
 mod watch;
 
@@ -34,8 +38,13 @@ enum Command {
     /// Trace every pod start on this node
     #[cfg(target_os = "linux")]
     Watch(Box<watch::Options>),
-    /// Show why a pod or a workload took so long to start
+    /// Trace rollouts, and pods that have no node, across the cluster
+    #[cfg(target_os = "linux")]
+    Cluster(Box<cluster::Options>),
+    /// Show why a pod or a rollout took so long
     Explain(Box<explain::Options>),
+    /// List the slowest workloads across all nodes, or what is stuck now
+    Top(Box<top::Options>),
     /// Try podspan on a built-in recording of a real node
     Demo(demo::Options),
     /// Show or export the startups in a recording
@@ -99,6 +108,9 @@ fn run(command: Command) -> Result<ExitCode> {
         match command {
             #[cfg(target_os = "linux")]
             Command::Watch(options) => watch::run(*options).await,
+            #[cfg(target_os = "linux")]
+            Command::Cluster(options) => cluster::run(*options).await,
+            Command::Top(options) => top::run(*options).await,
             Command::Explain(options) => explain::run(*options).await,
             Command::Completions { shell } => completions(shell),
             Command::Demo(options) => demo::run(options).await,

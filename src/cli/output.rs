@@ -20,20 +20,30 @@ pub struct Printer {
     style: Style,
     out: BufWriter<Stdout>,
     printed: usize,
+    /// The document's one key.
+    list: &'static str,
 }
 
 impl Printer {
     pub fn new(format: Format) -> Self {
-        Self { format, style: Style::for_stdout(), out: BufWriter::new(stdout()), printed: 0 }
+        Self::of("startups", format)
+    }
+
+    pub fn of(list: &'static str, format: Format) -> Self {
+        Self { format, style: Style::for_stdout(), out: BufWriter::new(stdout()), printed: 0, list }
     }
 
     pub fn print(&mut self, startup: &api::Startup) -> Result<()> {
+        self.print_with(startup, waterfall)
+    }
+
+    pub fn print_with<M: serde::Serialize>(&mut self, startup: &M, draw: fn(&M, &Style) -> String) -> Result<()> {
         let first = self.printed == 0;
         self.printed += 1;
         match self.format {
-            Format::Text => write!(self.out, "{}{}", if first { "" } else { "\n" }, waterfall(startup, &self.style)),
+            Format::Text => write!(self.out, "{}{}", if first { "" } else { "\n" }, draw(startup, &self.style)),
             Format::Json => {
-                self.out.write_all(if first { b"{\"startups\":[\n" } else { b",\n" })?;
+                if first { writeln!(self.out, "{{\"{}\":[", self.list) } else { writeln!(self.out, ",") }?;
                 Ok(serde_json::to_writer(&mut self.out, startup)?)
             }
             Format::None => Ok(()),
@@ -43,7 +53,11 @@ impl Printer {
     /// Returns how many there were.
     pub fn finish(mut self) -> Result<usize> {
         if self.format == Format::Json {
-            self.out.write_all(if self.printed == 0 { b"{\"startups\":[]}\n" } else { b"\n]}\n" })?;
+            if self.printed == 0 {
+                writeln!(self.out, "{{\"{}\":[]}}", self.list)
+            } else {
+                writeln!(self.out, "\n]}}")
+            }?;
         }
         self.out.flush().map(|()| self.printed)
     }

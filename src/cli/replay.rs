@@ -12,7 +12,10 @@ use tokio::time::timeout;
 use super::EngineOptions;
 use super::output::{Format, Printer};
 use crate::export::{self, Exporter};
-use crate::recording::{OldestFirst, Reader, Replay};
+use crate::lifecycle::cluster::{ClusterOutput, Report};
+use crate::lifecycle::trace::Subject;
+use crate::recording::{OldestFirst, Reader, Replay, Replayed};
+use crate::report;
 
 /// How long a collector may accept nothing before the replay gives up on it.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -26,6 +29,10 @@ pub struct Options {
     /// What to print. Traces are exported too if OTEL_EXPORTER_OTLP_ENDPOINT is set
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
+
+    /// Which traces to print and export. Rollouts are in a recording of `podspan cluster`
+    #[arg(long, default_value = "startups")]
+    traces: Traces,
 
     /// Print only the startups in this namespace
     #[arg(long, short)]
@@ -41,36 +48,68 @@ pub struct Options {
     export: export::Options,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Traces {
+    Startups,
+    Terminations,
+    Rollouts,
+}
+
+impl Options {
+    fn selects(&self, subject: &impl Subject) -> bool {
+        let matches = |filter: &Option<String>, name: &str| filter.as_ref().is_none_or(|filter| filter == name);
+        self.output != Format::None
+            && matches(&self.namespace, subject.namespace())
+            && matches(&self.pod, subject.pod().map_or("", |(_, spec)| &spec.name))
+    }
+}
+
+async fn room_in(exporter: &Exporter) -> Result<()> {
+    let room = timeout(PATIENCE, exporter.room()).await;
+    room.context("the collector has stopped accepting spans, so the replay is incomplete")
+}
+
 pub async fn run(options: Options) -> Result<ExitCode> {
     let reader = Reader::new(open(&options.file)?, options.file.display())?;
     let mut exporter = Exporter::start(&options.export, &reader.header().node)?;
     export::init_logging(&options.export.log, Some(&exporter))?;
 
-    let (mut printer, mut order) = (Printer::new(options.output), OldestFirst::default());
-    let matches = |filter: &Option<String>, name: &str| filter.as_ref().is_none_or(|filter| filter == name);
-    let mut damage = None;
-    for output in Replay::new(reader, options.engine.settings(false)) {
-        let output = match output {
-            Ok(output) => output,
-            Err(error) => {
-                damage = Some(error);
-                continue;
+    let list = ["startups", "terminations", "rollouts"][options.traces as usize];
+    let (mut printer, mut order) = (Printer::of(list, options.output), OldestFirst::default());
+    let (mut replay, mut damage) = (Replay::new(reader, options.engine.settings(false)), None);
+    while let Some(replayed) = replay.next_of_any_kind() {
+        room_in(&exporter).await?;
+        match (replayed, options.traces) {
+            (Err(error), _) => damage = Some(error),
+            (Ok(Replayed::Startup(output)), Traces::Startups) => {
+                exporter.export(&output);
+                if options.selects(&output.startup().subject) {
+                    order.add(output).map(|oldest| printer.print(&(&*oldest).into())).transpose()?;
+                }
             }
-        };
-        let room = timeout(PATIENCE, exporter.room()).await;
-        room.context("the collector has stopped accepting spans, so the replay is incomplete")?;
-        exporter.export(&output);
-        let spec = &output.startup().subject.spec;
-        if options.output != Format::None
-            && matches(&options.namespace, &spec.namespace)
-            && matches(&options.pod, &spec.name)
-        {
-            order.add(output).map(|oldest| printer.print(&(&*oldest).into())).transpose()?;
+            (Ok(Replayed::Termination(termination)), Traces::Terminations) => {
+                exporter.export_termination(&termination);
+                options.selects(&termination.subject).then(|| printer.print(&(&termination).into())).transpose()?;
+            }
+            (Ok(Replayed::Cluster(output)), traces) => match (&output, traces) {
+                (ClusterOutput::Scheduling(report), Traces::Startups) => {
+                    exporter.export_cluster(&output);
+                    let shown = !matches!(report, Report::Stuck(_)) && options.selects(&report.trace().subject);
+                    shown.then(|| printer.print(&report.trace().into())).transpose()?;
+                }
+                (ClusterOutput::Rollout(report), Traces::Rollouts) => {
+                    exporter.export_cluster(&output);
+                    let shown = !matches!(report, Report::Stuck(_)) && options.selects(&report.trace().subject);
+                    shown.then(|| printer.print_with(&report.trace().into(), report::rollout)).transpose()?;
+                }
+                _ => {}
+            },
+            _ => {}
         }
     }
     order.rest().try_for_each(|startup| printer.print(&(&*startup).into()))?;
     if printer.finish()? == 0 && options.output == Format::Text && damage.is_none() {
-        eprintln!("podspan: no startup in the recording matches");
+        eprintln!("podspan: no {} in the recording matches", list.trim_end_matches('s'));
     }
     ensure!(exporter.shutdown(PATIENCE).await, "the collector did not accept every span");
     damage.map_or(Ok(ExitCode::SUCCESS), Err)

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::sync::{mpsc, watch};
 
 use super::{EngineOptions, interruption};
-use crate::agent::Agent;
+use crate::agent::{self, Agent};
 use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::{Fact, What};
 use crate::lifecycle::time::Micros;
@@ -18,20 +18,15 @@ use crate::system::{batching, clock};
 use crate::{export, observe, serve, state};
 
 /// Facts that may wait for the engine before the sources have to.
-const FACT_QUEUE: usize = 1024;
+pub(super) const FACT_QUEUE: usize = 1024;
 /// A pod that is still starting may be this old and have its pulls found.
 const LONGEST_STARTUP: Micros = Micros::seconds(3600);
 
 #[derive(clap::Args)]
 #[group(id = "watch")]
 pub struct Options {
-    /// Write the facts to this file, for `podspan replay`
-    #[arg(long, env = "PODSPAN_RECORD", value_name = "FILE")]
-    record: Option<PathBuf>,
-
-    /// Move the recording to FILE.1 and begin another at this size
-    #[arg(long, env = "PODSPAN_RECORD_MAX_BYTES", value_name = "BYTES", default_value_t = 64 << 20)]
-    record_max_bytes: u64,
+    #[command(flatten)]
+    record: RecordOptions,
 
     #[command(flatten)]
     engine: EngineOptions,
@@ -47,13 +42,30 @@ pub struct Options {
     steps: serve::steps::Options,
 }
 
+#[derive(clap::Args)]
+pub(super) struct RecordOptions {
+    /// Write the facts to this file, for `podspan replay`
+    #[arg(long, env = "PODSPAN_RECORD", value_name = "FILE")]
+    record: Option<PathBuf>,
+
+    /// Move the recording to FILE.1 and begin another at this size
+    #[arg(long, env = "PODSPAN_RECORD_MAX_BYTES", value_name = "BYTES", default_value_t = 64 << 20)]
+    record_max_bytes: u64,
+}
+
+impl RecordOptions {
+    pub fn recorder(self, node: &str) -> Result<Option<Recorder>> {
+        self.record.map(|path| Recorder::create(path, node, self.record_max_bytes)).transpose()
+    }
+}
+
 pub async fn run(options: Options) -> Result<ExitCode> {
     let mut interrupted = interruption()?;
     let node = options.observe.node_name();
     let mut agent = Agent::start(options.engine.settings(true), &options.export, &options.serve, &node).await?;
-    let recorder = options.record.map(|path| Recorder::create(path, &node, options.record_max_bytes)).transpose()?;
+    let recorder = options.record.recorder(&node)?;
     let (sender, mut facts) = mpsc::channel(FACT_QUEUE);
-    serve::steps::start(&options.steps, agent.store(), sender.clone()).await?;
+    serve::steps::start(&options.steps, agent.stores().startups, sender.clone()).await?;
     let (past, mut news) = take_over(&mut agent, options.state, &node, recorder.as_ref()).await;
     let wants = watch::Sender::new(Wants::default());
     // Holding a sender keeps the queue open whichever sources run.
@@ -117,15 +129,5 @@ fn log(output: &Output) {
         Output::Amended(startup) => (startup, "pod crashed soon after it was Ready"),
         Output::Progress(_) => return,
     };
-    tracing::info!(
-            namespace = startup.subject.spec.namespace,
-            pod = startup.subject.spec.name,
-            finding = startup.findings.first().map(|finding| finding.code),
-    why = startup.findings.first().map(|finding| &*finding.summary),
-    outcome = startup.outcome.name(),
-            seconds = startup.duration().as_seconds(),
-            largest_cause = startup.largest_cause().map(|cause| cause.kind),
-            trace_id = %startup.trace_id,
-            "{message}"
-        );
+    agent::log(startup, message);
 }

@@ -1,5 +1,6 @@
 //! One agent's API, over TCP or a port-forward.
 
+use std::collections::HashMap;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -10,6 +11,8 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
@@ -36,12 +39,6 @@ pub enum Agent {
     In(Box<AgentPod>),
 }
 
-/// Unlike the API's own message it has no default, so that some other server's JSON is not taken for an empty list.
-#[derive(serde::Deserialize)]
-struct Document {
-    startups: Vec<Startup>,
-}
-
 #[derive(serde::Deserialize)]
 struct Refusal {
     error: String,
@@ -49,13 +46,24 @@ struct Refusal {
 
 impl Agent {
     pub(super) async fn list(&self, filter: &ListStartupsRequest) -> Result<Vec<Startup>> {
+        self.list_of("startups", filter).await
+    }
+
+    /// The document must have the key `resource`, so that some other server's JSON is not taken for an empty list.
+    pub(super) async fn list_of<M: DeserializeOwned>(
+        &self,
+        resource: &str,
+        filter: &ListStartupsRequest,
+    ) -> Result<Vec<M>> {
         let read = async {
-            let body = Limited::new(self.get("startups", filter).await?, REPLY_LIMIT).collect().await;
+            let body = Limited::new(self.get(resource, filter).await?, REPLY_LIMIT).collect().await;
             let body =
                 body.map_err(|error| anyhow!("its reply broke off or passed {} MiB: {error}", REPLY_LIMIT >> 20))?;
-            let document: Document = serde_json::from_slice(&body.to_bytes())
-                .context("its reply is not a list of startups: check that this is podspan's API port")?;
-            Ok(document.startups)
+            let (body, strange) = (body.to_bytes(), || {
+                format!("its reply is not a list of {resource}: check that this is podspan's API port")
+            });
+            let document: HashMap<String, &RawValue> = serde_json::from_slice(&body).with_context(strange)?;
+            serde_json::from_str(document.get(resource).with_context(strange)?.get()).with_context(strange)
         };
         in_time(read).await.flatten().with_context(|| self.failure())
     }
@@ -64,7 +72,7 @@ impl Agent {
         in_time(self.get("watch", filter)).await.flatten().map(Events::new).with_context(|| self.failure())
     }
 
-    fn failure(&self) -> String {
+    pub(super) fn failure(&self) -> String {
         match self {
             Self::At(Address { host, port, .. }) => format!("cannot ask the agent at {host}:{port}"),
             Self::In(pod) => format!("cannot ask the agent {pod}"),
@@ -74,7 +82,9 @@ impl Agent {
     async fn get(&self, resource: &str, filter: &ListStartupsRequest) -> Result<Incoming> {
         let [namespace, pod, workload] = [&filter.namespace, &filter.pod, &filter.workload]
             .map(|value| utf8_percent_encode(value, NON_ALPHANUMERIC));
-        let path = format!("/api/v1/{resource}?namespace={namespace}&pod={pod}&workload={workload}");
+        let stuck = filter.stuck.map(|stuck| format!("&stuck={stuck}")).unwrap_or_default();
+        let brief = if filter.brief { "&brief=true" } else { "" };
+        let path = format!("/api/v1/{resource}?namespace={namespace}&pod={pod}&workload={workload}{stuck}{brief}");
         match self {
             Self::At(Address { host, port, prefix }) => {
                 let authority = format!("{host}:{port}");
@@ -118,5 +128,11 @@ impl FromStr for Address {
         let host = authority.host();
         let port = if authority.as_str() == host { 80 } else { authority.port_u16().ok_or(FORM)? };
         Ok(Self { host: host.to_owned(), port, prefix: url.path().trim_end_matches('/').to_owned() })
+    }
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}:{}{}", self.host, self.port, self.prefix)
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -12,10 +13,15 @@ use kube::{Api, Client, Config, ResourceExt};
 use tokio::io::DuplexStream;
 
 use super::{Target, in_time};
+use crate::api::Startup;
 use crate::convert;
+use crate::lifecycle::cluster::ClusterEngine;
+use crate::lifecycle::spec::PodSpec;
 use crate::report::printable;
+use crate::system::clock;
 
 const AGENT_LABEL: &str = "app.kubernetes.io/name=podspan";
+const CLUSTER_LABEL: &str = "app.kubernetes.io/name=podspan-cluster";
 const USUAL_NAMESPACE: &str = "podspan";
 const USUAL_PORT: u16 = 9465;
 const PAGE_SIZE: u32 = 500;
@@ -37,7 +43,7 @@ pub struct Access {
 pub struct Cluster {
     client: Client,
     server: String,
-    pub(super) namespace: String,
+    pub namespace: String,
     agent_namespace: Option<String>,
 }
 
@@ -49,12 +55,15 @@ pub(super) struct Subject {
     pub created: Option<Timestamp>,
     /// Its node, or why it has none.
     pub node: Result<String, String>,
+    /// Its wait so far, if it has no node.
+    pub waiting: Option<Startup>,
 }
 
 pub struct AgentPod {
     pods: Api<Pod>,
     namespace: String,
     name: String,
+    pub(super) node: String,
     port: u16,
     pub(super) running_since: Option<Timestamp>,
 }
@@ -97,33 +106,82 @@ impl Cluster {
     /// Listing pods takes one permission, where reading selectors would take one for each kind.
     pub(super) async fn pods_of(&self, workload: &Target) -> Result<Vec<Subject>> {
         let namespace = &self.namespace;
-        let (mut subjects, mut page) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
+        let of_it = |pod: &Pod| workload.controls(pod).then(|| Subject::from(pod));
+        let subjects = self.pages(Some(namespace), ListParams::default(), of_it).await?;
+        if subjects.is_empty() {
+            let why =
+                self.refusal_of(workload).await.map(|it| format!("the API server refuses them: {}", printable(&it)));
+            bail!(
+                "no pod of {workload} in namespace {namespace}: {}",
+                why.as_deref().unwrap_or("check the name and -n")
+            );
+        }
+        Ok(subjects)
+    }
+
+    /// What a Deployment's status says, if the user may read it.
+    async fn refusal_of(&self, workload: &Target) -> Option<String> {
+        let deployments = Api::<Deployment>::namespaced(self.client.clone(), &self.namespace);
+        let deployment = in_time(deployments.get(&workload.name)).await.ok()?.ok()?;
+        let object = Some(convert::object::deployment(deployment))
+            .filter(|it| workload.is(&it.workload.kind, &it.workload.name))?;
+        Some(object.refused?.1.message)
+    }
+
+    /// The pods with these labels, in the namespace or else everywhere.
+    pub(super) async fn selected(&self, namespace: Option<&str>, labels: &str) -> Result<Vec<PodSpec>> {
+        self.pages(namespace, ListParams::default().labels(labels), |pod| Some(convert::pod(pod).1)).await
+    }
+
+    async fn pages<T>(
+        &self,
+        namespace: Option<&str>,
+        which: ListParams,
+        keep: impl Fn(&Pod) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let (mut kept, mut page) = (Vec::new(), which.limit(PAGE_SIZE));
         for _ in 0..PAGE_LIMIT {
-            let list = self.list(Some(namespace), &page).await?;
-            subjects.extend(list.iter().filter(|pod| workload.controls(pod)).map(Subject::from));
+            let list = self.list(namespace, &page).await?;
+            kept.extend(list.iter().filter_map(&keep));
             page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
             if page.continue_token.is_none() {
-                ensure!(!subjects.is_empty(), "no pod of {workload} in namespace {namespace}: check the name and -n");
-                return Ok(subjects);
+                return Ok(kept);
             }
         }
-        bail!("namespace {namespace} has more than {} pods: name one of them", PAGE_SIZE * PAGE_LIMIT)
+        bail!("there are more than {} pods to look through: name one of them, or fewer", PAGE_SIZE * PAGE_LIMIT)
+    }
+
+    /// podspan's own pods, and where they were looked for.
+    async fn own_pods(&self, which: ListParams) -> Result<(Vec<AgentPod>, String)> {
+        let own = |pod: &Pod| Some(AgentPod::new(&self.client, pod));
+        let first = self.agent_namespace.as_deref().unwrap_or(USUAL_NAMESPACE);
+        let mut searched = format!("namespace {first}");
+        let mut found = self.pages(Some(first), which.clone(), own).await;
+        if self.agent_namespace.is_none() && found.as_ref().map_or_else(Error::is::<Forbidden>, Vec::is_empty) {
+            match self.pages(None, which, own).await {
+                Err(error) if error.is::<Forbidden>() => searched += " (you may not list pods cluster-wide)",
+                everywhere => (found, searched) = (Ok(everywhere?), "any namespace".to_owned()),
+            }
+        }
+        Ok((found?, searched))
+    }
+
+    pub(super) async fn agents(&self) -> Result<Vec<AgentPod>> {
+        let (agents, searched) = self.own_pods(ListParams::default().labels(AGENT_LABEL)).await?;
+        ensure!(!agents.is_empty(), "no agent in {searched}: install podspan, or set --agent-namespace");
+        Ok(agents)
+    }
+
+    /// The replica of `podspan cluster` that has run for longest, and so has seen most.
+    pub(super) async fn cluster_service(&self) -> Result<Option<AgentPod>> {
+        let (replicas, _) = self.own_pods(ListParams::default().labels(CLUSTER_LABEL)).await?;
+        Ok(replicas.into_iter().filter(|it| it.running_since.is_some()).min_by_key(|it| it.running_since))
     }
 
     pub(super) async fn agent_on(&self, node: &str) -> Result<AgentPod> {
         let on_node = ListParams::default().labels(AGENT_LABEL).fields(&format!("spec.nodeName={node}"));
-        let on_node = on_node.limit(PAGE_SIZE);
-        let first = self.agent_namespace.as_deref().unwrap_or(USUAL_NAMESPACE);
-        let mut searched = format!("namespace {first}");
-        let mut found = self.list(Some(first), &on_node).await.map(|list| list.items);
-        if self.agent_namespace.is_none() && found.as_ref().map_or_else(Error::is::<Forbidden>, Vec::is_empty) {
-            match self.list(None, &on_node).await {
-                Err(error) if error.is::<Forbidden>() => searched += " (you may not list pods cluster-wide)",
-                everywhere => (found, searched) = (Ok(everywhere?.items), "any namespace".to_owned()),
-            }
-        }
-        let agents = found?.into_iter().map(|pod| AgentPod::new(&self.client, &pod));
-        let agent = agents.max_by_key(|agent| agent.running_since).with_context(|| {
+        let (agents, searched) = self.own_pods(on_node).await?;
+        let agent = agents.into_iter().max_by_key(|agent| agent.running_since).with_context(|| {
             format!(
                 "no agent on node {node} in {searched}: install podspan, let its DaemonSet tolerate and select \
                  that node, or set --agent-namespace"
@@ -173,10 +231,17 @@ impl From<&Pod> for Subject {
         Self {
             name: pod.name_any(),
             uid: convert::pod(pod).0,
+            waiting: unscheduled(pod),
             created: pod.creation_timestamp().map(|time| time.0),
             node: node.ok_or_else(|| format!("pod {} is not scheduled yet: {}", pod.name_any(), scheduler_says(pod))),
         }
     }
+}
+
+fn unscheduled(pod: &Pod) -> Option<Startup> {
+    let object = Some(convert::object::pod(pod)).filter(|object| object.node.is_empty())?;
+    let startup = ClusterEngine::describe_unscheduled(&pod.uid()?, &object, clock::now())?;
+    Some(Startup { reconstructed: false, ..(&startup).into() })
 }
 
 fn scheduler_says(pod: &Pod) -> String {
@@ -200,6 +265,7 @@ impl AgentPod {
             pods: Api::namespaced(client.clone(), &namespace),
             namespace,
             name: pod.name_any(),
+            node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default(),
             port: port.and_then(|port| port.container_port.try_into().ok()).unwrap_or(USUAL_PORT),
             running_since: starts.map(|time| time.0).max(),
         }

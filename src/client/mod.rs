@@ -5,12 +5,16 @@ mod cluster;
 mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+pub mod join;
 mod search;
+mod service;
+pub mod survey;
 mod target;
 
 pub use agent::{Address, Agent};
 pub use cluster::{Access, Cluster};
 pub use search::{Finder, Followed};
+pub use service::Service;
 pub use target::Target;
 
 /// How long an agent or the API server has for one reply.
@@ -22,6 +26,6 @@ async fn in_time<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
 }
 
 /// Tells the user of something that does not end the command.
-fn warn(message: &str) {
+pub fn warn(message: &str) {
     eprintln!("podspan: {}", crate::report::printable(message));
 }

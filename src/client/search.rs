@@ -13,7 +13,7 @@ use crate::api::{Pod, Startup};
 use crate::lifecycle::time::Time;
 use crate::report::printable;
 
-const AGENTS_AT_ONCE: usize = 8;
+const AGENTS_AT_ONCE: usize = 32;
 const SCHEDULING_POLL: Duration = Duration::from_secs(1);
 /// How long an agent may take to hear of a pod that was bound a moment ago.
 const FIRST_SIGHT: Duration = Duration::from_secs(5);
@@ -79,6 +79,33 @@ impl Finder {
     }
 }
 
+impl Finder {
+    pub(super) fn namespace(&self) -> &str {
+        match self {
+            Self::OneAgent { namespace, .. } => namespace,
+            Self::Cluster(cluster) => &cluster.namespace,
+        }
+    }
+
+    /// What the agents of these nodes keep. One that fails has been complained of already, or is too old to have any.
+    pub async fn terminations(&self, target: &Target, nodes: BTreeSet<&str>) -> Vec<Startup> {
+        let filter = &target.filter(self.namespace());
+        let mut found: Vec<Startup> = match self {
+            Self::OneAgent { agent, .. } => agent.list_of("terminations", filter).await.unwrap_or_default(),
+            Self::Cluster(cluster) => {
+                let ask = async |node| {
+                    Agent::In(Box::new(cluster.agent_on(node).await?)).list_of("terminations", filter).await
+                };
+                let answers = stream::iter(nodes.into_iter().filter(|node| !node.is_empty())).map(ask);
+                answers.buffer_unordered(AGENTS_AT_ONCE).map(Result::unwrap_or_default).concat().await
+            }
+        };
+        found.retain(|termination| is_of(termination, |pod| target.names(pod)));
+        found.sort_by_key(began);
+        found
+    }
+}
+
 impl Followed {
     /// Waits until the startup has changed. Nothing is lost if the call is cancelled.
     pub async fn change(&mut self) -> Result<()> {
@@ -110,16 +137,16 @@ async fn by_name(agent: &Agent, namespace: &str, target: &Target) -> Result<Vec<
 
 /// What goes wrong for some of the pods is a warning, as long as another has a startup to show.
 async fn across_nodes(cluster: &Cluster, target: &Target, subjects: Vec<Subject>) -> Result<Vec<Startup>> {
-    let (mut nodes, mut gaps) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let (mut nodes, mut gaps, mut startups) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
     for subject in &subjects {
         match &subject.node {
             Ok(node) => nodes.entry(node).or_default().push(subject),
+            Err(_) if subject.waiting.is_some() => startups.extend(subject.waiting.clone()),
             Err(unscheduled) => gaps.push(anyhow!("{unscheduled}")),
         }
     }
     let asked = stream::iter(&nodes).map(|(node, subjects)| on_node(cluster, target, node, subjects));
     let mut answers = asked.buffer_unordered(AGENTS_AT_ONCE);
-    let mut startups = Vec::new();
     while let Some(answer) = answers.next().await {
         match answer {
             Ok((found, missing)) => {

@@ -5,9 +5,9 @@ use std::str::FromStr;
 
 use k8s_openapi::api::core::v1::Pod;
 
+use crate::lifecycle::object::{DAEMON_SET, DEPLOYMENT, POD, STATEFUL_SET};
 use crate::{api, convert};
 
-const POD: &str = "Pod";
 const NAME_LIMIT: usize = 253;
 /// Each kind with kubectl's short name for it.
 const KINDS: [(&str, &str); 7] = [
@@ -29,6 +29,11 @@ pub struct Target {
 impl Target {
     pub fn is_pod(&self) -> bool {
         self.kind == POD
+    }
+
+    /// Whether it is of a kind that has rollouts.
+    pub fn rolls(&self) -> bool {
+        [DEPLOYMENT, STATEFUL_SET, DAEMON_SET].contains(&self.kind)
     }
 
     /// The narrowest filter that lets all of its startups through. An empty namespace is any.
@@ -57,7 +62,7 @@ impl Target {
         self.is(POD, &pod.name) || self.is(&pod.workload_kind, &pod.workload_name) || through_maker
     }
 
-    fn is(&self, kind: &str, name: &str) -> bool {
+    pub(super) fn is(&self, kind: &str, name: &str) -> bool {
         self.kind == kind && self.name == name
     }
 

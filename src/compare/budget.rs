@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::sample::{Sample, StepName, Workload};
+use super::sample::{Sample, StepName, Traces, Workload};
 use super::{Change, Comparison, Pair, Statistic};
 use crate::lifecycle::kind;
 use crate::lifecycle::time::Micros;
@@ -13,6 +13,10 @@ pub struct Budgets {
     /// Fail if a workload in AFTER takes longer than this to start
     #[arg(long, value_name = "DURATION")]
     max_total: Option<Micros>,
+
+    /// Fail if a workload's rollouts in AFTER take longer than this, or one did not complete
+    #[arg(long, value_name = "DURATION")]
+    max_rollout: Option<Micros>,
 
     /// Fail if these steps together take longer than this in a workload in AFTER. Can be repeated
     #[arg(long, value_name = "KIND[/SUBJECT]=DURATION", value_parser = step_budget)]
@@ -41,6 +45,7 @@ pub struct Breach<'a> {
 
 pub(super) enum Fault {
     NotReady(usize),
+    NotComplete(usize),
     Total { time: Micros, limit: Micros },
     Step { steps: String, time: Micros, limit: Micros },
     Regression { change: Change, limit: f64 },
@@ -49,19 +54,33 @@ pub(super) enum Fault {
 impl Budgets {
     /// `None` if no budget is set. A budget with nothing to judge is an error, so that it cannot pass by mistake.
     pub fn judge<'a>(&self, comparison: &'a Comparison) -> Result<Option<Vec<Breach<'a>>>> {
-        if self.max_total.is_none() && self.max_step.is_empty() && self.max_regression.is_none() {
+        let on_startups = self.max_total.is_some() || !self.max_step.is_empty() || self.max_regression.is_some();
+        if !on_startups && self.max_rollout.is_none() {
             return Ok(None);
         }
-        self.check_applies(comparison)?;
+        on_startups.then(|| self.check_applies(comparison)).transpose()?;
+        ensure!(
+            self.max_rollout.is_none()
+                || comparison
+                    .workloads
+                    .iter()
+                    .any(|(it, pair)| it.traces == Traces::Rollouts && pair.after.count() > 0),
+            "AFTER has no rollout for --max-rollout to judge: save one with `podspan explain deploy/NAME -o json`"
+        );
         let breaches = comparison.workloads.iter().flat_map(|(workload, pair)| {
-            let faults = self.faults(workload, pair, comparison.statistic);
+            let faults = match workload.traces {
+                Traces::Rollouts => self.faults_of_rollouts(pair, comparison.statistic),
+                _ if on_startups => self.faults(workload, pair, comparison.statistic),
+                _ => Vec::new(),
+            };
             faults.into_iter().map(move |fault| Breach { workload, fault })
         });
         Ok(Some(breaches.collect()))
     }
 
     fn check_applies(&self, comparison: &Comparison) -> Result<()> {
-        let firsts = || comparison.workloads.iter().filter(|(workload, _)| !workload.restarts).map(|(_, pair)| pair);
+        let firsts =
+            || comparison.workloads.iter().filter(|(it, _)| it.traces == Traces::FirstStartups).map(|(_, pair)| pair);
         ensure!(
             firsts().any(|pair| pair.after.count() > 0),
             "AFTER has no first startup for the budget to judge: record while the pods start"
@@ -90,11 +109,18 @@ impl Budgets {
         Ok(())
     }
 
+    fn faults_of_rollouts(&self, pair: &Pair, statistic: Statistic) -> Vec<Fault> {
+        let Some(limit) = self.max_rollout else { return Vec::new() };
+        let incomplete = Some(pair.after.others.values().sum()).filter(|&count| count > 0).map(Fault::NotComplete);
+        let slow = pair.total(statistic).after.filter(|&time| time > limit).map(|time| Fault::Total { time, limit });
+        incomplete.into_iter().chain(slow).collect()
+    }
+
     fn faults(&self, workload: &Workload, pair: &Pair, statistic: Statistic) -> Vec<Fault> {
         let not_ready = pair.after.others.values().sum();
         let mut faults = Vec::from_iter((not_ready > 0).then_some(Fault::NotReady(not_ready)));
         let change = pair.total(statistic);
-        let Some(time) = change.after.filter(|_| !workload.restarts) else { return faults };
+        let Some(time) = change.after.filter(|_| workload.traces == Traces::FirstStartups) else { return faults };
 
         faults.extend(self.max_total.filter(|&limit| time > limit).map(|limit| Fault::Total { time, limit }));
         for budget in &self.max_step {

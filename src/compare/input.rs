@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 
-use super::sample::Sample;
+use super::sample::{RolloutSample, Sample};
 use crate::api::Startup;
 use crate::lifecycle::engine::Settings;
 use crate::lifecycle::time::Micros;
@@ -21,7 +21,8 @@ const HEAD: u64 = 4096;
 #[derive(Deserialize)]
 #[serde(expecting = "an object with a list of startups")]
 struct Document {
-    startups: Vec<Sample>,
+    startups: Option<Vec<Sample>>,
+    rollouts: Option<Vec<RolloutSample>>,
 }
 
 /// `name` is what messages call the input.
@@ -60,14 +61,16 @@ fn read_document(input: impl Read, name: &str) -> Result<Vec<Sample>> {
         "{name} is not a recording, and is over an API document's limit of 64 MiB or a million objects: \
          save one namespace at a time"
     );
-    let document: Document = serde_json::from_slice(without_mark(&text)).map_err(|error| {
+    let strange = |cause: String| {
         anyhow!(
-            "{name} is neither a recording nor an API document ({:.200}): \
-             make one with `podspan watch --record FILE` or `--output json`",
-            error.to_string()
+            "{name} is neither a recording nor an API document ({cause:.200}): \
+             make one with `podspan watch --record FILE` or `--output json`"
         )
-    })?;
-    Ok(document.startups)
+    };
+    let Document { startups, rollouts } =
+        serde_json::from_slice(without_mark(&text)).map_err(|error| strange(error.to_string()))?;
+    ensure!(startups.is_some() || rollouts.is_some(), strange("missing field `startups`".into()));
+    Ok(startups.into_iter().flatten().chain(rollouts.into_iter().flatten().map(|rollout| rollout.0)).collect())
 }
 
 fn without_mark(text: &[u8]) -> &[u8] {

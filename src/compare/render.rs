@@ -88,6 +88,7 @@ impl Format {
         let lines = breaches.iter().map(|Breach { workload, fault }| {
             let words = match fault {
                 Fault::NotReady(count) => format!("{count} did not become ready"),
+                Fault::NotComplete(count) => format!("{count} did not complete"),
                 Fault::Total { time, limit } => format!("the {statistic} total {}", over(time, limit)),
                 Fault::Step { steps, time, limit } => {
                     format!("the {statistic} of {} {}", self.quote(steps), over(time, limit))
@@ -103,7 +104,7 @@ impl Format {
     }
 
     fn title(self, workload: &Workload) -> String {
-        self.quote(&workload.name) + if workload.restarts { " (restarts)" } else { "" }
+        self.quote(&workload.name) + [" (rollouts)", "", " (restarts)"][workload.traces as usize]
     }
 
     fn heading(self, text: &str) -> String {

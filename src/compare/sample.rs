@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::api::{Startup, Step};
-use crate::lifecycle::kind;
+use crate::api::subject::lasting_subject;
+use crate::api::{Cause, Rollout, Startup};
 use crate::lifecycle::time::{Micros, Time};
-
-const TOKEN_VOLUME: &str = "kube-api-access";
 
 #[derive(serde::Deserialize)]
 #[serde(try_from = "Startup")]
@@ -23,8 +21,41 @@ pub struct Sample {
 pub(super) struct Workload {
     /// With its namespace.
     pub name: String,
-    /// A restart skips much of a first startup, so the two are never mixed.
-    pub restarts: bool,
+    pub traces: Traces,
+}
+
+/// A restart skips much of a first startup, and a rollout holds several, so they are never mixed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Traces {
+    Rollouts,
+    FirstStartups,
+    Restarts,
+}
+
+/// A rollout's steps are its critical path by kind, as its pods have other names each time.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "Rollout")]
+pub struct RolloutSample(pub Sample);
+
+impl TryFrom<Rollout> for RolloutSample {
+    type Error = &'static str;
+
+    fn try_from(rollout: Rollout) -> Result<Self, Self::Error> {
+        if rollout.workload.is_empty() || rollout.outcome.is_empty() {
+            return Err("a rollout names no workload or has no outcome");
+        }
+        let step =
+            |cause: Cause| (StepName { kind: cause.kind, subject: String::new() }, Micros::from_seconds(cause.seconds));
+        Ok(Self(Sample {
+            workload: Workload {
+                name: format!("{}/{}", rollout.namespace, rollout.workload),
+                traces: Traces::Rollouts,
+            },
+            outcome: rollout.outcome,
+            total: Micros::from_seconds(rollout.duration_seconds.max(0.0)),
+            steps: rollout.causes.into_iter().map(step).collect(),
+        }))
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +66,7 @@ pub(super) struct StepName {
 
 impl Sample {
     pub(super) fn succeeded(&self) -> bool {
-        matches!(&*self.outcome, "ready" | "completed")
+        matches!(&*self.outcome, "ready" | "completed" | "complete")
     }
 }
 
@@ -62,26 +93,10 @@ impl TryFrom<Startup> for Sample {
             *time = *time + step.end.map_or(end, Time::from).since(began.into());
         }
         let name = if pod.workload_name.is_empty() { &pod.name } else { &pod.workload_name };
-        let workload = Workload { name: format!("{}/{name}", pod.namespace), restarts: !startup.trigger.is_empty() };
+        let traces = if startup.trigger.is_empty() { Traces::FirstStartups } else { Traces::Restarts };
+        let workload = Workload { name: format!("{}/{name}", pod.namespace), traces };
         Ok(Self { workload, outcome: startup.outcome, total: end.since(start), steps })
     }
-}
-
-/// The token's volume is `kube-api-access-xxxxx`, and a claim made from a template is `POD-CLAIM-xxxxx`.
-fn lasting_subject<'a>(step: &'a Step, pod: &str) -> &'a str {
-    let Some((stem, _)) = step.subject.rsplit_once('-').filter(|(_, suffix)| is_generated(suffix)) else {
-        return &step.subject;
-    };
-    match stem.strip_prefix(pod).and_then(|rest| rest.strip_prefix('-')) {
-        _ if stem == TOKEN_VOLUME => stem,
-        Some(claim) if step.kind == kind::DRA || step.kind == kind::WAIT_BACKOFF => claim,
-        _ => &step.subject,
-    }
-}
-
-/// Kubernetes draws five characters from an alphabet that cannot spell words.
-fn is_generated(suffix: &str) -> bool {
-    suffix.len() == 5 && suffix.chars().all(|character| "bcdfghjklmnpqrstvwxz2456789".contains(character))
 }
 
 /// As `--max-step` takes it.

@@ -28,6 +28,7 @@ pub fn container(container: &api::Container, role: Role, volumes: &[Volume], inj
         restart_policy: restart_policy(&container.restart_policy).filter(|_| role != Role::Sidecar),
         restart_rules: each(&container.restart_policy_rules).filter_map(restart_rule).collect(),
         post_start: post_start.and_then(|handler| hook(container, handler)),
+        pre_stop: pre_stop(container),
         startup_probe: container.startup_probe.as_ref().and_then(|startup| probe(container, startup)),
         readiness_probe: container.readiness_probe.as_ref().and_then(|readiness| probe(container, readiness)),
         liveness_probe: container.liveness_probe.as_ref().and_then(|liveness| probe(container, liveness)),
@@ -41,6 +42,10 @@ pub fn container(container: &api::Container, role: Role, volumes: &[Volume], inj
         undeclared_port: undeclared_port(container),
         injected,
     }
+}
+
+pub fn pre_stop(container: &api::Container) -> Option<Handler> {
+    hook(container, container.lifecycle.as_ref()?.pre_stop.as_ref()?)
 }
 
 /// Its volume mounts and its block devices.

@@ -5,7 +5,9 @@ mod container;
 mod error_class;
 mod event;
 mod injected;
+pub mod object;
 pub mod quantity;
+mod refusal;
 mod spec;
 mod status;
 #[cfg(test)]

@@ -53,7 +53,7 @@ pub fn spec(pod: &api::Pod) -> PodSpec {
 }
 
 /// Goes by the names that controllers give to what they make, which costs no API request.
-fn workload(pod: &api::Pod, created: Time) -> Option<Workload> {
+pub(super) fn workload(pod: &api::Pod, created: Time) -> Option<Workload> {
     let owner = each(&pod.metadata.owner_references).find(|owner| owner.controller == Some(true))?;
     let template_hash = pod.metadata.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
     let is_schedule = |minutes: i64| (Time(0) + Micros::seconds(60).times(minutes)).distance(created) < SCHEDULE_REACH;

@@ -3,7 +3,8 @@
 use k8s_openapi::api::core::v1 as api;
 
 use super::{cut, each, error_class, time};
-use crate::lifecycle::fact::{Condition, ContainerStatus, Exit, Phase, PodStatus, Run, Waiting};
+use crate::lifecycle::fact::{Condition, ContainerStatus, Deletion, Exit, Phase, PodStatus, Run, Waiting};
+use crate::lifecycle::time::Micros;
 
 /// The waiting reasons whose messages cannot quote a command or a hook's output.
 const SAFE_TO_QUOTE: [&str; 9] = [
@@ -19,8 +20,8 @@ const SAFE_TO_QUOTE: [&str; 9] = [
 ];
 
 pub fn status(pod: &api::Pod, keep_workload_output: bool) -> PodStatus {
-    let deleting = pod.metadata.deletion_timestamp.is_some();
-    let Some(status) = &pod.status else { return PodStatus { deleting, ..PodStatus::default() } };
+    let (deleting, deletion) = (pod.metadata.deletion_timestamp.is_some(), deletion(pod));
+    let Some(status) = &pod.status else { return PodStatus { deleting, deletion, ..PodStatus::default() } };
     let condition = |kind: &str| {
         let found = each(&status.conditions).find(|condition| condition.type_ == kind)?;
         Some(Condition { holds: found.status == "True", since: time(&found.last_transition_time) })
@@ -43,6 +44,7 @@ pub fn status(pod: &api::Pod, keep_workload_output: bool) -> PodStatus {
         message: text(&status.message),
         acknowledged: time(&status.start_time),
         deleting,
+        deletion,
         ready: condition("Ready"),
         containers_ready: condition("ContainersReady"),
         sandbox_ready: condition("PodReadyToStartContainers"),
@@ -50,6 +52,12 @@ pub fn status(pod: &api::Pod, keep_workload_output: bool) -> PodStatus {
         open_gates: gates.filter(|gate| holds(gate)).cloned().collect(),
         containers,
     }
+}
+
+/// `deletionTimestamp` is the end of the grace period.
+fn deletion(pod: &api::Pod) -> Option<Deletion> {
+    let grace = Micros::seconds(pod.metadata.deletion_grace_period_seconds.unwrap_or(0).max(0));
+    Some(Deletion { requested: time(&pod.metadata.deletion_timestamp)? - grace, grace })
 }
 
 fn container(status: &api::ContainerStatus, keep_workload_output: bool) -> ContainerStatus {

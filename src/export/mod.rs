@@ -27,20 +27,24 @@ use tokio::task::JoinSet;
 use self::environment::Environment;
 pub use self::logging::init_logging;
 pub use self::metrics::Metrics;
-use self::metrics::StartupMetrics;
+use self::metrics::{ClusterMetrics, StartupMetrics};
 pub use self::options::Options;
 pub use self::otlp::QueuedTrace;
 use self::otlp::{Destination, Limits, Link, Queue, Signal};
 use self::resource::Resources;
 use self::sampling::Sampler;
+use crate::lifecycle::cluster::{Census, ClusterOutput, Report};
 use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::startup::Startup;
+use crate::lifecycle::termination::Termination;
+use crate::lifecycle::trace::{Outcome, Subject, Trace};
 
 /// Turns startups into spans and metrics. Only `room` and `shutdown` ever wait.
 pub struct Exporter {
     metrics: Metrics,
     startups: StartupMetrics,
+    cluster: ClusterMetrics,
     resources: Resources,
     sampler: Sampler,
     /// Unset when traces have nowhere to go.
@@ -63,9 +67,23 @@ impl Exporter {
         Ok(exporter)
     }
 
+    /// The same for `podspan cluster`, which has none of a node's series.
+    pub fn start_for_cluster(options: &Options, replica: &str) -> anyhow::Result<Self> {
+        let environment = Environment::of_process()?;
+        let exporter = Self::connect(&environment, options, Resources::of_the_cluster(&environment, replica)?)?;
+        exporter.cluster.create_series();
+        exporter.metrics.install()?;
+        Ok(exporter)
+    }
+
     fn start_in(environment: &Environment, options: &Options, node: &str) -> anyhow::Result<Self> {
+        let exporter = Self::connect(environment, options, Resources::new(environment, node)?)?;
+        exporter.startups.create_series();
+        Ok(exporter)
+    }
+
+    fn connect(environment: &Environment, options: &Options, resources: Resources) -> anyhow::Result<Self> {
         let metrics = Metrics::new();
-        let resources = Resources::new(environment, node)?;
         let closing = watch::Sender::new(false);
         let link = |destination| Link::new(destination, metrics.clone(), closing.subscribe());
         let mut senders = JoinSet::new();
@@ -83,6 +101,7 @@ impl Exporter {
 
         Ok(Self {
             startups: StartupMetrics::new(metrics.clone(), options),
+            cluster: ClusterMetrics::new(metrics.clone()),
             sampler: Sampler::new(environment, options)?,
             trace_agent: options.trace_agent,
             span_subjects: options.span_subjects,
@@ -121,6 +140,50 @@ impl Exporter {
                 self.enqueue(spans::amendment, startup)
             }
         }
+    }
+
+    /// Does nothing for one that is under way.
+    pub fn export_termination(&mut self, termination: &Termination) -> Option<QueuedTrace> {
+        termination.end?;
+        let queued = self.push(spans::trace, termination);
+        self.startups.terminated(termination, queued.is_some());
+        queued
+    }
+
+    pub fn export_cluster(&mut self, output: &ClusterOutput) {
+        match output {
+            ClusterOutput::Scheduling(Report::Progress(_)) | ClusterOutput::Rollout(Report::Progress(_)) => {}
+            ClusterOutput::Scheduling(Report::Stuck(startup)) => _ = self.push(spans::stuck_in_the_cluster, startup),
+            ClusterOutput::Rollout(Report::Stuck(rollout)) => _ = self.push(spans::stuck_in_the_cluster, rollout),
+            ClusterOutput::Scheduling(Report::Finished(startup)) => {
+                // No agent ever hears of a pod that got no node.
+                let queued = match startup.outcome {
+                    Outcome::Scheduled if startup.steps.len() == 1 => None,
+                    Outcome::Scheduled => self.push(spans::scheduling, startup),
+                    _ => self.push(spans::trace, startup),
+                };
+                self.startups.count_findings(startup, Default::default());
+                self.cluster.scheduled(startup, queued.is_some());
+            }
+            ClusterOutput::Rollout(Report::Finished(rollout)) => {
+                let queued = self.push(spans::trace, rollout);
+                self.startups.count_findings(rollout, Default::default());
+                self.cluster.rolled_out(rollout, queued.is_some());
+            }
+        }
+    }
+
+    /// A replica that stands by reports nothing as under way.
+    pub fn export_census(&self, census: &Census, leads: bool) {
+        self.cluster.census(census, leads);
+    }
+
+    fn push<S: Subject>(
+        &self,
+        build: fn(&Trace<S>, Resource) -> ResourceSpans,
+        trace: &Trace<S>,
+    ) -> Option<QueuedTrace> {
+        self.queue.as_ref().filter(|_| self.sampler.keeps(trace))?.push(&build(trace, self.resources.of(trace)))
     }
 
     /// Queues a trace that an earlier process left undelivered, within the same bounds as a new one.

@@ -8,7 +8,7 @@ use opentelemetry_semantic_conventions::attribute as semconv;
 
 use super::environment::Environment;
 use super::otlp::attribute;
-use crate::lifecycle::startup::Startup;
+use crate::lifecycle::trace::{Subject, Trace};
 
 /// The kinds of workload that the semantic conventions name.
 const WORKLOADS: [&str; 7] =
@@ -40,16 +40,26 @@ impl Resources {
         resource(self.agent.clone())
     }
 
-    pub fn of(&self, startup: &Startup) -> Resource {
-        let spec = &startup.subject.spec;
+    /// Those of one replica of `podspan cluster`, which belongs to no node.
+    pub fn of_the_cluster(environment: &Environment, replica: &str) -> Result<Self> {
+        let mut resources = Self::new(environment, "")?;
+        resources.agent.entry(semconv::SERVICE_INSTANCE_ID.into()).or_insert_with(|| replica.to_owned());
+        let name = resources.agent.get_mut(semconv::SERVICE_NAME).filter(|name| *name == env!("CARGO_PKG_NAME"));
+        name.into_iter().for_each(|name| name.push_str("-cluster"));
+        Ok(resources)
+    }
+
+    pub fn of(&self, Trace { subject, .. }: &Trace<impl Subject>) -> Resource {
         let mut attributes = self.surroundings.clone();
-        set(&mut attributes, semconv::SERVICE_NAME, startup.subject.workload_name());
-        set(&mut attributes, semconv::SERVICE_NAMESPACE, &spec.namespace);
-        set(&mut attributes, semconv::K8S_NAMESPACE_NAME, &spec.namespace);
-        set(&mut attributes, semconv::K8S_POD_NAME, &spec.name);
-        set(&mut attributes, semconv::K8S_POD_UID, &startup.subject.uid);
-        set(&mut attributes, semconv::K8S_NODE_NAME, &spec.node);
-        if let Some(workload) = &spec.workload {
+        set(&mut attributes, semconv::SERVICE_NAME, subject.workload_name());
+        set(&mut attributes, semconv::SERVICE_NAMESPACE, subject.namespace());
+        set(&mut attributes, semconv::K8S_NAMESPACE_NAME, subject.namespace());
+        if let Some((uid, spec)) = subject.pod() {
+            set(&mut attributes, semconv::K8S_POD_NAME, &spec.name);
+            set(&mut attributes, semconv::K8S_POD_UID, uid);
+            set(&mut attributes, semconv::K8S_NODE_NAME, &spec.node);
+        }
+        if let Some(workload) = subject.workload() {
             set(&mut attributes, "podspan.workload.kind", &workload.kind);
             if let Some(kind) = WORKLOADS.iter().find(|kind| kind.eq_ignore_ascii_case(&workload.kind)) {
                 set(&mut attributes, &format!("k8s.{kind}.name"), &workload.name);

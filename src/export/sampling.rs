@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::environment::Environment;
 use super::options::{self, Options};
-use crate::lifecycle::startup::Startup;
+
 use crate::lifecycle::time::Micros;
-use crate::lifecycle::trace::{Outcome, TraceId};
+use crate::lifecycle::trace::{Outcome, Subject, Trace, TraceId};
 use crate::lifecycle::{code, kind};
 
 pub struct Sampler {
@@ -24,9 +24,11 @@ impl Sampler {
         })
     }
 
-    pub fn keeps(&self, startup: &Startup) -> bool {
-        self.admits(&startup.subject.spec.namespace)
-            && (startup.stuck || self.draws(startup.trace_id) || startup.duration() > self.slow || went_wrong(startup))
+    pub fn keeps(&self, trace: &Trace<impl Subject>) -> bool {
+        // The rest of a scheduled pod's trace is its agent's, which does not know what went wrong here.
+        let troubled = trace.outcome != Outcome::Scheduled && went_wrong(trace);
+        self.admits(trace.subject.namespace())
+            && (trace.stuck || self.draws(trace.trace_id) || trace.duration() > self.slow || troubled)
     }
 
     pub fn admits(&self, namespace: &str) -> bool {
@@ -41,7 +43,7 @@ impl Sampler {
 }
 
 /// A probe that fails before it passes is how an ordinary container starts.
-fn went_wrong(startup: &Startup) -> bool {
+fn went_wrong<S>(startup: &Trace<S>) -> bool {
     matches!(startup.outcome, Outcome::Failed | Outcome::Deleted)
         || startup.findings.iter().any(|finding| finding.code != code::SOURCE_DOWN && !finding.after_the_end)
         || startup.steps.iter().any(|step| step.failure.is_some() && step.kind != kind::PROBE_ATTEMPT)

@@ -1,4 +1,4 @@
-//! A startup as a trace: a root span, and one span for each step, with the engine's ids and times.
+//! A trace as spans: a root span, and one span for each step, with the engine's ids and times.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,11 +12,13 @@ use opentelemetry_semantic_conventions::attribute as semconv;
 
 use super::otlp::{attribute, scope};
 use crate::api::{self, trouble};
-use crate::lifecycle::code;
 use crate::lifecycle::fact::Source;
-use crate::lifecycle::startup::Startup;
+use crate::lifecycle::rollout::WorkloadRollout;
+use crate::lifecycle::startup::{PodStartup, Startup};
+use crate::lifecycle::termination::PodTermination;
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::{Cause, Outcome, Step, StepId, Value};
+use crate::lifecycle::trace::{self, Cause, LINKED_TRACE, Outcome, Step, StepId, Subject, Trace, Value};
+use crate::lifecycle::{code, kind};
 
 /// The W3C trace flag.
 const SAMPLED: u32 = 1;
@@ -24,7 +26,7 @@ const SAMPLED: u32 = 1;
 const STUCK: &str = "stuck";
 
 /// The root, and the steps that did not go out when it was stuck.
-pub fn trace(startup: &Startup, resource: Resource) -> ResourceSpans {
+pub fn trace(startup: &Trace<impl Described>, resource: Resource) -> ResourceSpans {
     let steps = step_spans(startup, |id| !startup.announced.contains(id));
     grouped(resource, std::iter::once(root_span(startup)).chain(steps).collect())
 }
@@ -33,6 +35,20 @@ pub fn trace(startup: &Startup, resource: Resource) -> ResourceSpans {
 pub fn stuck(startup: &Startup, resource: Resource) -> ResourceSpans {
     let steps = step_spans(startup, |id| startup.announced.contains(id));
     grouped(resource, std::iter::once(stuck_span(startup)).chain(steps).collect())
+}
+
+/// The same from `podspan cluster`. It has an id of its own, as the pod's agent may send one too.
+pub fn stuck_in_the_cluster(trace: &Trace<impl Subject>, resource: Resource) -> ResourceSpans {
+    let span_id = trace.trace_id.step_id(STUCK, "", 0).0.to_be_bytes().into();
+    grouped(resource, vec![Span { span_id, ..stuck_span(trace) }])
+}
+
+/// The parts of `schedule` alone. The pod's agent sends that span itself, and the root.
+pub fn scheduling(startup: &Startup, resource: Resource) -> ResourceSpans {
+    let schedule = startup.trace_id.step_id(kind::SCHEDULE, "", 1);
+    let mut spans: Vec<_> = step_spans(startup, |id| *id != schedule).collect();
+    spans.iter_mut().take(1).for_each(|first| first.attributes.extend(of_findings(startup)));
+    grouped(resource, spans)
 }
 
 /// A span for a crash soon after Ready, when the root has already gone out.
@@ -49,9 +65,9 @@ pub fn amendment(startup: &Startup, resource: Resource) -> ResourceSpans {
     grouped(resource, Vec::from_iter(spans))
 }
 
-fn of_findings(startup: &Startup) -> Vec<KeyValue> {
-    let Some(first) = startup.findings.first() else { return Vec::new() };
-    let lines: Vec<_> = startup.findings.iter().map(|finding| &*finding.summary).collect();
+fn of_findings(trace: &Trace<impl Subject>) -> Vec<KeyValue> {
+    let Some(first) = trace.findings.first() else { return Vec::new() };
+    let lines: Vec<_> = trace.findings.iter().map(|finding| &*finding.summary).collect();
     vec![
         attribute("podspan.finding", first.code),
         attribute("podspan.finding.summary", first.summary.clone()),
@@ -65,54 +81,77 @@ pub fn grouped(resource: Resource, spans: Vec<Span>) -> ResourceSpans {
     ResourceSpans { resource: Some(resource), scope_spans, ..ResourceSpans::default() }
 }
 
-fn root_span(startup: &Startup) -> Span {
-    let sources: Vec<_> = startup.sources.iter().map(|source| source.name()).collect();
-    let mut span = span(startup, startup.root_id, "pod.startup", startup.start, startup.as_of);
-    span.attributes = vec![
-        // The resource has these two as well, but not every backend searches resources.
-        attribute(semconv::K8S_NAMESPACE_NAME, startup.subject.spec.namespace.clone()),
-        attribute(semconv::K8S_POD_NAME, startup.subject.spec.name.clone()),
-        attribute("podspan.outcome", startup.outcome.name()),
-        attribute("podspan.sources", sources.join(",")),
-    ];
-    span.attributes.extend(startup.subject.sli.map(|sli| attribute("podspan.sli_seconds", sli.as_seconds())));
-    if let Some((trigger, first)) = startup.subject.restart {
-        span.attributes.push(attribute("podspan.trigger", trigger.name()));
-        span.links.push(Link {
-            trace_id: first.0.into(),
-            span_id: first.root_id().0.to_be_bytes().into(),
-            ..Link::default()
-        });
+/// The root span's attributes and links that only one kind of subject has.
+pub trait Described: Subject {
+    fn describe(&self, root: &mut Span);
+}
+
+impl Described for PodStartup {
+    fn describe(&self, root: &mut Span) {
+        root.attributes.extend(self.sli.map(|sli| attribute("podspan.sli_seconds", sli.as_seconds())));
+        if let Some((trigger, first)) = self.restart {
+            root.attributes.push(attribute("podspan.trigger", trigger.name()));
+            root.links.push(link_to(first));
+        }
+        root.attributes.extend(self.clock_skew.map(|skew| attribute("podspan.clock_skew_seconds", skew.as_seconds())));
+        root.events.extend(self.ready_to_start_containers.map(|at| Event {
+            name: "ready_to_start_containers".to_owned(),
+            time_unix_nano: at.unix_nanos(),
+            ..Event::default()
+        }));
+        root.links.extend(self.spec.traceparent.as_deref().and_then(link));
     }
+}
+
+impl Described for PodTermination {
+    fn describe(&self, root: &mut Span) {
+        root.links.push(link_to(self.startup));
+    }
+}
+
+impl Described for WorkloadRollout {
+    fn describe(&self, root: &mut Span) {
+        root.attributes.extend([
+            attribute("podspan.revision", self.revision),
+            attribute("podspan.trigger", self.trigger.name()),
+            attribute("podspan.waves", i64::from(self.waves)),
+        ]);
+        root.attributes.extend((!self.message.is_empty()).then(|| attribute("podspan.message", self.message.clone())));
+    }
+}
+
+/// The resource has these as well, but not every backend searches resources.
+fn names(subject: &impl Subject) -> Vec<KeyValue> {
+    let pod = subject.pod().map(|(_, spec)| attribute(semconv::K8S_POD_NAME, spec.name.clone()));
+    [attribute(semconv::K8S_NAMESPACE_NAME, subject.namespace().to_owned())].into_iter().chain(pod).collect()
+}
+
+fn root_span<S: Described>(trace: &Trace<S>) -> Span {
+    let sources: Vec<_> = trace.sources.iter().map(|source| source.name()).collect();
+    let mut span = span(trace, trace.root_id, S::SPAN, trace.start, trace.as_of);
+    span.attributes = names(&trace.subject);
+    span.attributes.push(attribute("podspan.outcome", trace.outcome.name()));
+    span.attributes.push(attribute("podspan.sources", sources.join(",")));
+    trace.subject.describe(&mut span);
     let caveats = [
-        startup.stuck.then(|| attribute("podspan.stuck", true)),
-        startup.reconstructed.then(|| attribute("podspan.reconstructed", true)),
-        startup.subject.clock_skew.map(|skew| attribute("podspan.clock_skew_seconds", skew.as_seconds())),
-        (startup.omitted_steps > 0).then(|| attribute("podspan.omitted_steps", i64::from(startup.omitted_steps))),
+        trace.stuck.then(|| attribute("podspan.stuck", true)),
+        trace.reconstructed.then(|| attribute("podspan.reconstructed", true)),
+        (trace.omitted_steps > 0).then(|| attribute("podspan.omitted_steps", i64::from(trace.omitted_steps))),
     ];
-    span.attributes.extend(caveats.into_iter().flatten().chain(of_findings(startup)));
-    if let Some(Cause { kind, subject, share }) = startup.largest_cause() {
+    span.attributes.extend(caveats.into_iter().flatten().chain(of_findings(trace)));
+    if let Some(Cause { kind, subject, share }) = trace.largest_cause() {
         span.attributes.extend((!subject.is_empty()).then(|| attribute("podspan.cause_subject", subject.to_owned())));
         span.attributes.push(attribute("podspan.cause", kind.to_owned()));
         span.attributes.push(attribute("podspan.cause_seconds", share.as_seconds()));
     }
-    if let Some(best) = startup.advice.first() {
-        let lines = startup
-            .advice
-            .iter()
-            .map(|advice| format!("{} ({})", advice.summary, api::Advice::of(&startup.subject.spec, advice).promise()));
+    if let Some(best) = trace.advice.first() {
+        let lines = trace.advice.iter().map(|it| format!("{} ({})", it.summary, api::Advice::of(None, it).promise()));
         span.attributes.push(attribute("podspan.advice", lines.collect::<Vec<_>>().join("\n")));
         span.attributes.push(attribute("podspan.advice.change", best.change));
         span.attributes
             .extend(best.saving.map(|it| attribute("podspan.advice.saving_seconds", it.estimate.as_seconds())));
     }
-    span.events.extend(startup.subject.ready_to_start_containers.map(|at| Event {
-        name: "ready_to_start_containers".to_owned(),
-        time_unix_nano: at.unix_nanos(),
-        ..Event::default()
-    }));
-    span.links.extend(startup.subject.spec.traceparent.as_deref().and_then(link));
-    match (startup.outcome, trouble::latest_failure(startup)) {
+    match (trace.outcome, trouble::latest_failure(trace)) {
         (Outcome::Failed | Outcome::Deleted, Some(last)) => fail(&mut span, last.reason, &last.message),
         (Outcome::Failed, None) => fail(&mut span, Outcome::Failed.name(), ""),
         _ => {}
@@ -120,42 +159,40 @@ fn root_span(startup: &Startup) -> Span {
     span
 }
 
-fn stuck_span(startup: &Startup) -> Span {
+fn stuck_span(trace: &Trace<impl Subject>) -> Span {
     // Like the root's, its id follows from the trace's.
-    let id = StepId((!startup.root_id.0).max(1));
-    let mut span = span(startup, id, STUCK, startup.start, startup.as_of);
-    span.parent_span_id = startup.root_id.0.to_be_bytes().into();
-    span.attributes = vec![
-        attribute(semconv::K8S_NAMESPACE_NAME, startup.subject.spec.namespace.clone()),
-        attribute(semconv::K8S_POD_NAME, startup.subject.spec.name.clone()),
-    ];
-    span.attributes.extend(of_findings(startup));
-    if let Some(step) = startup.current_step() {
+    let id = StepId((!trace.root_id.0).max(1));
+    let mut span = span(trace, id, STUCK, trace.start, trace.as_of);
+    span.parent_span_id = trace.root_id.0.to_be_bytes().into();
+    span.attributes = names(&trace.subject);
+    span.attributes.extend(of_findings(trace));
+    if let Some(step) = trace.current_step() {
         span.attributes.push(attribute("podspan.step", step.kind.to_string()));
         span.attributes.extend((!step.subject.is_empty()).then(|| attribute("podspan.subject", step.subject.clone())));
     }
-    match trouble::current_failure(startup).or_else(|| trouble::latest_failure(startup)) {
+    match trouble::current_failure(trace).or_else(|| trouble::latest_failure(trace)) {
         Some(last) => fail(&mut span, last.reason, &last.message),
+        None if trace.subject.pod().is_none() => fail(&mut span, STUCK, "the rollout has passed its deadline"),
         None => fail(&mut span, STUCK, "the startup has passed its deadline"),
     }
     span
 }
 
-fn step_spans(startup: &Startup, due: impl Fn(&StepId) -> bool) -> impl Iterator<Item = Span> {
+fn step_spans(trace: &Trace<impl Subject>, due: impl Fn(&StepId) -> bool) -> impl Iterator<Item = Span> {
     // Backwards, a child comes before its parent.
     let mut critical = HashSet::new();
-    for step in startup.steps.iter().rev() {
+    for step in trace.steps.iter().rev() {
         if step.critical > Micros::ZERO || critical.contains(&step.id) {
             critical.extend(step.parent.into_iter().chain([step.id]));
         }
     }
-    let steps = startup.steps.iter().filter(move |step| due(&step.id));
-    steps.map(move |step| step_span(startup, step, critical.contains(&step.id)))
+    let steps = trace.steps.iter().filter(move |step| due(&step.id));
+    steps.map(move |step| step_span(trace, step, critical.contains(&step.id)))
 }
 
-fn step_span(startup: &Startup, step: &Step, critical: bool) -> Span {
-    let mut span = span(startup, step.id, &step.kind, step.start, step.end.unwrap_or(startup.as_of));
-    span.parent_span_id = step.parent.unwrap_or(startup.root_id).0.to_be_bytes().into();
+fn step_span(trace: &Trace<impl Subject>, step: &Step, critical: bool) -> Span {
+    let mut span = span(trace, step.id, &step.kind, step.start, step.end.unwrap_or(trace.as_of));
+    span.parent_span_id = step.parent.unwrap_or(trace.root_id).0.to_be_bytes().into();
     if !step.subject.is_empty() {
         span.attributes.push(attribute("podspan.subject", step.subject.clone()));
     }
@@ -170,15 +207,17 @@ fn step_span(startup: &Startup, step: &Step, critical: bool) -> Span {
         span.attributes.push(attribute("podspan.unfinished", true));
     }
     span.attributes.extend(step.attributes.iter().map(|(key, value)| own_attribute(key, value)));
+    let linked = step.attributes.iter().filter(|(key, _)| key == LINKED_TRACE && step.source != Source::Reported);
+    span.links.extend(linked.filter_map(|(_, id)| id.to_string().parse().ok()).map(link_to));
     if let Some(failure) = &step.failure {
         fail(&mut span, failure.reason, &failure.message);
     }
     span
 }
 
-fn span(startup: &Startup, id: StepId, name: &str, start: Time, end: Time) -> Span {
+fn span(trace: &Trace<impl Subject>, id: StepId, name: &str, start: Time, end: Time) -> Span {
     Span {
-        trace_id: startup.trace_id.0.into(),
+        trace_id: trace.trace_id.0.into(),
         span_id: id.0.to_be_bytes().into(),
         flags: SAMPLED,
         name: name.to_owned(),
@@ -201,6 +240,10 @@ fn own_attribute(key: &str, value: &Value) -> KeyValue {
         Value::Number(number) => attribute(key, *number),
         Value::Flag(flag) => attribute(key, *flag),
     }
+}
+
+fn link_to(other: trace::TraceId) -> Link {
+    Link { trace_id: other.0.into(), span_id: other.root_id().0.to_be_bytes().into(), ..Link::default() }
 }
 
 /// To the span that created the pod.

@@ -6,6 +6,9 @@ use super::time::{Micros, Time};
 /// How far a signal from an idle node lies from the act that it stands for. File times alone lag by up to 4 ms.
 pub const SIGNAL_MARGIN: Micros = Micros::millis(10);
 
+/// A watch that keeps up delivers a change within this long.
+const PROMPT_DELIVERY: Micros = Micros::millis(250);
+
 /// The true instant lies from `earliest` to `latest`, and so does `best`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bounds {
@@ -27,6 +30,16 @@ impl Bounds {
 
     pub fn file(at: Time) -> Self {
         Self::signal(at, Source::Files)
+    }
+
+    /// What the API dates to a `second`, and a watch delivered at `seen`. A prompt delivery is the sharper of the two.
+    pub fn shown(second: Time, seen: Time) -> Self {
+        let end = second + Micros::SECOND;
+        if seen <= end + PROMPT_DELIVERY {
+            Self::signal(seen, Source::Pods)
+        } else {
+            Self::around(second + Micros::millis(500), Micros::millis(500), Source::Pods)
+        }
     }
 
     /// An instant that no source showed. Widen it to what the evidence allows.

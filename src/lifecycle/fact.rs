@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::object::Object;
 use super::spec::{Mount, PodSpec, is_default};
 use super::time::{Micros, Time};
 
@@ -37,6 +38,8 @@ pub enum Source {
     Events,
     Ports,
     Cgroups,
+    /// The cluster's Deployments, StatefulSets and DaemonSets, and their revisions.
+    Workloads,
     /// Added through the API.
     Reported,
     /// Worked out by the engine from the steps around it.
@@ -118,6 +121,31 @@ pub enum What {
     Warning(Warning),
     /// A step that another program reported; `at` is its start.
     Reported(ReportedStep),
+
+    /// How the node came up.
+    NodeBoot(NodeBoot),
+    /// What `podspan cluster` heard from the API server. `pod` is the object's UID, whatever its kind.
+    Object(Box<Object>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeBoot {
+    /// When the kernel started.
+    pub booted: Time,
+    /// When the kubelet made its first files after that, if they can be read.
+    pub kubelet_started: Option<Time>,
+    /// The seconds in which the Node was created, and last turned Ready.
+    pub registered: Time,
+    pub ready: Time,
+}
+
+/// What the API says of a pod that is being deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deletion {
+    /// The second in which it was asked for.
+    pub requested: Time,
+    /// Zero for a forced deletion, and for the kubelet's own once the pod has stopped.
+    pub grace: Micros,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -206,6 +234,8 @@ pub enum VolumeStage {
     StagedAs { staging: String },
     /// The ctime of its mount's root, read before any container ran. The fsGroup walk changes that last.
     RootChanged,
+    /// Its directory is there as the pod begins to stop.
+    Held,
     /// Its directory was removed: a failed attempt, or tear-down.
     Removed,
 }
@@ -283,6 +313,8 @@ pub struct PodStatus {
     /// `metadata.deletionTimestamp` is set.
     #[serde(skip_serializing_if = "is_default")]
     pub deleting: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deletion: Option<Deletion>,
     #[serde(skip_serializing_if = "is_default")]
     pub ready: Option<Condition>,
     #[serde(skip_serializing_if = "is_default")]
@@ -408,6 +440,7 @@ impl Source {
             Self::Events => "events",
             Self::Ports => "ports",
             Self::Cgroups => "cgroups",
+            Self::Workloads => "workloads",
             Self::Reported => "reported",
             Self::Inferred => "inferred",
         }
@@ -432,6 +465,10 @@ impl Fact {
                 times.push(time);
             }
             What::Reported(step) => times.push(&mut step.end),
+            What::NodeBoot(NodeBoot { booted, kubelet_started, registered, ready }) => {
+                times.extend([booted, registered, ready].into_iter().chain(kubelet_started));
+            }
+            What::Object(object) => times.extend(object.times()),
             _ => {}
         }
         times.into_iter().for_each(|time| *time = shift(*time));
@@ -444,5 +481,6 @@ fn times_in(status: &mut PodStatus) -> impl Iterator<Item = &mut Time> {
     let transitions = conditions.into_iter().flatten().flat_map(|condition| &mut condition.since);
     let runs = status.containers.iter_mut().flat_map(|shown| shown.current.iter_mut().chain(&mut shown.previous));
     let of_runs = runs.flat_map(|run| run.started.iter_mut().chain(run.exit.as_mut().map(|exit| &mut exit.at)));
-    status.acknowledged.iter_mut().chain(transitions).chain(of_runs)
+    let deletion = status.deletion.as_mut().map(|deletion| &mut deletion.requested);
+    status.acknowledged.iter_mut().chain(deletion).chain(transitions).chain(of_runs)
 }

@@ -10,14 +10,19 @@ pub mod kind;
 pub mod image;
 pub mod reason;
 pub mod spec;
+pub mod unschedulable;
 pub mod wants;
+
+pub mod object;
 
 pub mod fact;
 
 mod bounds;
 pub mod trace;
 
+pub mod rollout;
 pub mod startup;
+pub mod termination;
 
 mod operation;
 
@@ -29,6 +34,7 @@ mod layout;
 mod analysis;
 mod correlate;
 
+pub mod cluster;
 #[cfg(all(feature = "run", target_os = "linux"))]
 pub mod driven;
 pub mod engine;

@@ -132,6 +132,15 @@ impl Operation {
         self.parts.push_mut(Self::new(kind, &self.subject, start, end))
     }
 
+    pub fn attribute(&self, key: &str) -> Option<&Value> {
+        self.attributes.iter().find(|(known, _)| known == key).map(|(_, value)| value)
+    }
+
+    /// Its share of the critical path with that of its parts.
+    pub fn whole_share(&self) -> Micros {
+        self.critical + self.parts.iter().map(Self::whole_share).sum()
+    }
+
     pub fn end_or(&self, now: Time) -> Time {
         self.end.map_or(now, |end| end.best)
     }

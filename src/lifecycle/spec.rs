@@ -22,6 +22,7 @@ pub struct PodSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub mirror: Option<Mirror>,
     pub restart_policy: RestartPolicy,
+
     #[serde(skip_serializing_if = "is_default")]
     pub host_network: bool,
     /// It has limits for the pod as a whole.
@@ -47,7 +48,7 @@ pub struct PodSpec {
 }
 
 /// The controller that people know the pod by: the Deployment, not its ReplicaSet.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Workload {
     /// As Kubernetes spells it: `Deployment`, `StatefulSet`, `CronJob`.
     pub kind: String,
@@ -113,6 +114,8 @@ pub struct Container {
     pub restart_rules: Vec<RestartRule>,
     #[serde(skip_serializing_if = "is_default")]
     pub post_start: Option<Handler>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pre_stop: Option<Handler>,
     #[serde(skip_serializing_if = "is_default")]
     pub startup_probe: Option<Probe>,
     #[serde(skip_serializing_if = "is_default")]

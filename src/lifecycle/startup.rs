@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::spec::PodSpec;
+use super::kind;
+use super::spec::{PodSpec, Workload};
 use super::time::{Micros, Time};
-use super::trace::{Trace, TraceId};
+use super::trace::{Subject, Trace, TraceId};
 
 pub type Startup = Trace<PodStartup>;
 
@@ -29,10 +30,19 @@ pub enum Trigger {
     RestartAllContainers,
 }
 
-impl PodStartup {
-    /// The workload's name, or a bare pod's own.
-    pub fn workload_name(&self) -> &str {
-        self.spec.workload.as_ref().map_or(&self.spec.name, |workload| &workload.name)
+impl Subject for PodStartup {
+    const SPAN: &str = kind::POD_STARTUP;
+
+    fn namespace(&self) -> &str {
+        &self.spec.namespace
+    }
+
+    fn workload(&self) -> Option<&Workload> {
+        self.spec.workload.as_ref()
+    }
+
+    fn pod(&self) -> Option<(&str, &PodSpec)> {
+        Some((&self.uid, &self.spec))
     }
 }
 

@@ -7,7 +7,11 @@ use std::fmt;
 use sha2::{Digest, Sha256};
 
 use super::fact::Source;
+use super::spec::{PodSpec, Workload};
 use super::time::{Micros, Time};
+
+/// The attribute with which a step names a trace of its own.
+pub const LINKED_TRACE: &str = "podspan.trace_id";
 
 /// What it is a trace of, and all that is particular to that kind of thing, is its subject.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +53,30 @@ pub enum Outcome {
     Completed,
     Failed,
     Deleted,
+    /// A pod that waited for a node has got one. The rest of its startup is that node's to tell.
+    Scheduled,
+    Stopping,
+    Stopped,
+    /// These three are a rollout's, which can also fail or be deleted.
+    Progressing,
+    Complete,
+    Superseded,
+}
+
+/// What every kind of trace is filed under.
+pub trait Subject {
+    /// The name of the root span.
+    const SPAN: &str;
+
+    fn namespace(&self) -> &str;
+    fn workload(&self) -> Option<&Workload>;
+    /// Its UID and spec, if it is about one pod.
+    fn pod(&self) -> Option<(&str, &PodSpec)>;
+
+    /// The workload's name, or a bare pod's own.
+    fn workload_name(&self) -> &str {
+        self.workload().map(|workload| &*workload.name).or(self.pod().map(|(_, spec)| &*spec.name)).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +138,11 @@ pub enum Edit {
     },
     /// The names of the regular containers, in their new order.
     Order(Vec<String>),
+    /// A change to the workload itself, outside its pod template.
+    Workload {
+        path: &'static str,
+        value: Value,
+    },
 }
 
 /// One cause of slowness or failure.
@@ -157,7 +190,7 @@ impl<S> Trace<S> {
     /// One with no steps yet.
     pub fn new(subject: S, trace_id: TraceId, outcome: Outcome, start: Time, as_of: Time) -> Self {
         let (announced, sources, steps, findings, advice) = Default::default();
-        let (root_id, end) = (trace_id.root_id(), (outcome != Outcome::Starting).then_some(as_of));
+        let (root_id, end) = (trace_id.root_id(), (!outcome.is_under_way()).then_some(as_of));
         let (reconstructed, stuck, omitted_steps) = (false, false, 0);
         Self {
             subject,
@@ -251,6 +284,11 @@ impl TraceId {
         Self(std::array::from_fn(|index| digest[index]))
     }
 
+    /// The trace of the same pod's termination.
+    pub fn of_termination(self) -> Self {
+        Self::of(&format!("termination of {self}"), Time(0))
+    }
+
     /// FNV-1a: ids must be the same in every release, which the standard hasher does not promise.
     pub fn step_id(self, kind: &str, subject: &str, attempt: u32) -> StepId {
         let parts: [&[u8]; 5] = [&self.0, kind.as_bytes(), &[0], subject.as_bytes(), &attempt.to_be_bytes()];
@@ -268,6 +306,15 @@ impl TraceId {
 
 impl Outcome {
     pub const FINAL: [Self; 4] = [Self::Ready, Self::Completed, Self::Failed, Self::Deleted];
+    pub const OF_STARTUPS: [Self; 6] =
+        [Self::Starting, Self::Ready, Self::Completed, Self::Failed, Self::Deleted, Self::Scheduled];
+    pub const OF_TERMINATIONS: [Self; 2] = [Self::Stopping, Self::Stopped];
+    pub const OF_ROLLOUTS: [Self; 5] =
+        [Self::Progressing, Self::Complete, Self::Superseded, Self::Failed, Self::Deleted];
+
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Starting | Self::Stopping | Self::Progressing)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -276,6 +323,12 @@ impl Outcome {
             Self::Completed => "completed",
             Self::Failed => "failed",
             Self::Deleted => "deleted",
+            Self::Scheduled => "scheduled",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
+            Self::Progressing => "progressing",
+            Self::Complete => "complete",
+            Self::Superseded => "superseded",
         }
     }
 }
@@ -339,6 +392,15 @@ impl fmt::Display for Value {
 impl fmt::Display for TraceId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+impl std::str::FromStr for TraceId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let number = u128::from_str_radix(text, 16).ok().filter(|_| text.len() == 32 && !text.starts_with('+'));
+        number.map(|number| Self(number.to_be_bytes())).ok_or(())
     }
 }
 

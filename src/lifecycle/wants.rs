@@ -16,6 +16,10 @@ pub struct Wants {
     pub owned: BTreeSet<String>,
     /// By the runtime's id: containers whose own work is being waited for.
     pub running: BTreeMap<String, Running>,
+    /// The UIDs of the pods that are being stopped.
+    pub stopping: BTreeSet<String>,
+    /// A pod waited to be scheduled, and it is not yet known when this node came up.
+    pub node_boot: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

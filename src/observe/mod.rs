@@ -9,18 +9,21 @@ mod events;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod node_boot;
+mod objects;
 mod options;
 mod pods;
 mod ports;
 mod readiness;
+mod reduced;
 mod runtime;
 mod supervisor;
 mod volume_path;
 
 use tokio::sync::{mpsc, watch};
 
-pub use self::options::Options;
 use self::options::SourceName;
+pub use self::options::{ClusterOptions, Options};
 use self::supervisor::{Outlet, supervise};
 #[cfg(feature = "run")]
 pub use self::{
@@ -53,6 +56,7 @@ pub fn spawn(options: Options, past: Past, facts: mpsc::Sender<Fact>, wants: wat
 
     if options.sources.contains(&SourceName::Pods) {
         supervise(pods::Pods::new(&options, past.pods), outlet(Source::Pods));
+        node_boot::spawn(&options, wants.clone(), outlet(Source::Pods));
     }
     if options.sources.contains(&SourceName::Files) {
         supervise(files::Files::new(options.roots.clone(), wants.clone()), outlet(Source::Files));
@@ -71,5 +75,19 @@ pub fn spawn(options: Options, past: Past, facts: mpsc::Sender<Fact>, wants: wat
     }
     if options.sources.contains(&SourceName::Containerd) {
         supervise(containerd::Containerd::new(socket.clone(), wants, ask, past.since), events);
+    }
+}
+
+/// The same for `podspan cluster`.
+pub fn spawn_for_cluster(options: ClusterOptions, facts: mpsc::Sender<Fact>, wants: watch::Receiver<Wants>) {
+    let outlet = |source| Outlet::new(source, facts.clone());
+    let (workloads, kubeconfig) = (outlet(Source::Workloads), &options.kubeconfig);
+    supervise(
+        objects::AllPods { kubeconfig: kubeconfig.clone(), workloads_up: workloads.state() },
+        outlet(Source::Pods),
+    );
+    supervise(objects::Workloads { kubeconfig: kubeconfig.clone() }, workloads);
+    if options.events_per_minute > 0 {
+        supervise(events::Events::for_cluster(&options, wants), outlet(Source::Events));
     }
 }

@@ -49,6 +49,19 @@ pub struct Options {
 }
 
 #[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Sources")]
+pub struct ClusterOptions {
+    /// Credentials for the API server [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, env = "PODSPAN_KUBECONFIG", value_name = "FILE")]
+    pub(super) kubeconfig: Option<PathBuf>,
+
+    /// The most requests in a minute for the Events of unschedulable pods and stalled rollouts. 0 reads none
+    #[arg(long, env = "PODSPAN_EVENTS_PER_MINUTE", value_name = "N", default_value_t = 60)]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=600))]
+    pub(super) events_per_minute: u32,
+}
+
+#[derive(Clone, Debug, clap::Args)]
 pub struct Roots {
     /// The kubelet's root directory [default: /var/lib/kubelet, or that of k0s or MicroK8s]
     #[arg(long, env = "PODSPAN_KUBELET_ROOT", value_name = "DIR")]

@@ -1,6 +1,5 @@
 //! The node's pods, through one field-selected watch.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -11,15 +10,15 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
-use kube::core::{NamespaceResourceScope, ObjectMeta};
+use kube::Api;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Resource};
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, Span};
 
 use super::cluster;
 use super::options::Options;
+use super::reduced::{Reduce, Reduced};
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::convert;
 use crate::lifecycle::fact::{PodStatus, What};
@@ -65,7 +64,7 @@ impl Observer for Pods {
             let next = match &listing {
                 Some(span) => tokio::time::timeout(LIST_TIMEOUT, events.next().instrument(Span::clone(span)))
                     .await
-                    .map_err(|error| Failure::new(unreachable(&server), error))?,
+                    .map_err(|error| Failure::new(cluster::unreachable(&server, "pods"), error))?,
                 None => tokio::select! {
                     biased;
                     next = events.next() => next,
@@ -79,15 +78,17 @@ impl Observer for Pods {
                 },
             };
             let at = clock::now();
-            let event = match next.ok_or_else(|| Failure::new(unreachable(&server), anyhow::anyhow!("watch ended")))? {
+            let event = match next
+                .ok_or_else(|| Failure::new(cluster::unreachable(&server, "pods"), anyhow::anyhow!("watch ended")))?
+            {
                 Ok(event) => event,
-                Err(error) if mends_itself(&error) => {
+                Err(error) if cluster::mends_itself(&error) => {
                     outlet.send(at, "", What::Stalled { since: heard }).await;
                     broken = Some(Instant::now());
                     listed = listed.map(|(at, _)| (at, Instant::now()));
                     continue;
                 }
-                Err(error) => return Err(explain(error, &server)),
+                Err(error) => return Err(cluster::explain(error, &server, "pods")),
             };
             // A list's first item may come long after its beginning is announced.
             if !matches!(event, Event::Init) {
@@ -114,33 +115,6 @@ impl Observer for Pods {
     }
 }
 
-/// The watcher resumes a broken stream, and lists when it is too far behind.
-fn mends_itself(error: &watcher::Error) -> bool {
-    match error {
-        watcher::Error::WatchError(status) => status.code == 410,
-        _ => matches!(error, watcher::Error::WatchFailed(_)),
-    }
-}
-
-fn explain(error: watcher::Error, server: &str) -> Failure {
-    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
-    let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) | WatchError(status)) =
-        &error
-    else {
-        return Failure::new(unreachable(server), error);
-    };
-    let advice = match status.code {
-        401 => format!("{server} rejects the credentials: renew the token or certificate"),
-        403 => format!("{server} denies the pod watch: grant `list` and `watch` on `pods` in a ClusterRole"),
-        _ => unreachable(server),
-    };
-    Failure::Broken { advice, cause: convert::cut(&status.message) }
-}
-
-fn unreachable(server: &str) -> String {
-    format!("cannot watch pods at {server}: check that the API server is up, reachable and trusted")
-}
-
 /// The last that was reported of each pod. It outlives a connection, so a fresh list yields only news.
 #[derive(Default)]
 struct Known {
@@ -159,7 +133,7 @@ impl Known {
             }
             Event::InitApply(pod) | Event::Apply(pod) => self.update(pod),
             Event::Delete(pod) => {
-                let uid = pod.uid.clone();
+                let uid = pod.kept.uid.clone();
                 let mut changes = self.update(pod);
                 changes.push(self.forget(uid));
                 changes
@@ -172,7 +146,8 @@ impl Known {
         std::mem::take(&mut self.unlisted).into_iter().map(|uid| self.forget(uid)).collect()
     }
 
-    fn update(&mut self, ReducedPod { uid, spec, status, status_with_output, .. }: ReducedPod) -> Vec<(String, What)> {
+    fn update(&mut self, pod: ReducedPod) -> Vec<(String, What)> {
+        let Kept { uid, spec, status, status_with_output } = pod.kept;
         let status = if self.keep_workload_output { status_with_output } else { status };
         self.unlisted.remove(&uid);
         let (old_spec, old_status) = self.pods.remove(&uid).unzip();
@@ -195,12 +170,10 @@ impl Known {
     }
 }
 
-/// A Pod that is reduced as it is parsed, so that a list never holds more than one whole Pod.
-#[derive(Clone, Debug, serde::Deserialize)]
-#[serde(from = "Pod")]
-struct ReducedPod {
-    /// Only the resource version, which the watcher resumes from.
-    metadata: ObjectMeta,
+type ReducedPod = Reduced<Pod, Kept>;
+
+#[derive(Clone, Debug)]
+struct Kept {
     uid: String,
     spec: Arc<PodSpec>,
     status: PodStatus,
@@ -208,42 +181,11 @@ struct ReducedPod {
     status_with_output: PodStatus,
 }
 
-impl From<Pod> for ReducedPod {
-    fn from(pod: Pod) -> Self {
+impl Reduce<Pod> for Kept {
+    fn reduce(pod: Pod) -> Self {
         let (uid, mut spec, status) = convert::pod(&pod);
         spec.cut_to_limit();
-        let status_with_output = convert::status_with_output(&pod);
-        let metadata = ObjectMeta { resource_version: pod.metadata.resource_version, ..ObjectMeta::default() };
-        Self { metadata, uid, spec: Arc::new(spec), status, status_with_output }
-    }
-}
-
-impl Resource for ReducedPod {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
-
-    fn kind(unit: &()) -> Cow<'_, str> {
-        Pod::kind(unit)
-    }
-
-    fn group(unit: &()) -> Cow<'_, str> {
-        Pod::group(unit)
-    }
-
-    fn version(unit: &()) -> Cow<'_, str> {
-        Pod::version(unit)
-    }
-
-    fn plural(unit: &()) -> Cow<'_, str> {
-        Pod::plural(unit)
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+        Self { uid, spec: Arc::new(spec), status, status_with_output: convert::status_with_output(&pod) }
     }
 }
 
@@ -270,7 +212,7 @@ mod tests {
     fn a_huge_pod_is_cut_to_what_a_recording_may_hold() {
         let gates = vec![serde_json::json!({"conditionType": "gate"}); 5000];
         let pod = serde_json::json!({"metadata": {}, "spec": {"readinessGates": gates}});
-        assert_eq!(serde_json::from_value::<ReducedPod>(pod).unwrap().spec.readiness_gates.len(), 1024);
+        assert_eq!(serde_json::from_value::<ReducedPod>(pod).unwrap().kept.spec.readiness_gates.len(), 1024);
     }
 
     #[test]
@@ -283,7 +225,7 @@ mod tests {
         known.changes(Event::Apply(pod("newer than the cache", "Pending")));
 
         let (same, changed) = (pod("same", "Running"), pod("changed", "Running"));
-        let expected = [("changed".into(), What::Status(changed.status.clone()))];
+        let expected = [("changed".into(), What::Status(changed.kept.status.clone()))];
         let list = [Event::Init, Event::InitApply(same), Event::InitApply(changed), Event::InitDone];
         assert_eq!(list.into_iter().flat_map(|event| known.changes(event)).collect::<Vec<_>>(), expected);
         assert_eq!(known.changes(Event::Apply(pod("newer than the cache", "Pending"))), []);

@@ -14,7 +14,7 @@ use crate::lifecycle::time::Time;
 
 pub use reader::{Reader, check};
 pub use recorder::Recorder;
-pub use replay::{OldestFirst, Replay};
+pub use replay::{OldestFirst, Replay, Replayed};
 pub use writer_thread::{WriterThread, private_file};
 
 const FORMAT: &str = "podspan-recording";

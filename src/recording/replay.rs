@@ -6,23 +6,65 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Entry;
+use crate::lifecycle::cluster::{ClusterEngine, ClusterOutput};
 use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::startup::Startup;
+use crate::lifecycle::termination::Termination;
 use crate::lifecycle::time::Time;
 use crate::lifecycle::trace::TraceId;
 
 /// Startups are put in order among this many neighbours, so that memory does not grow with the recording.
 const WINDOW: usize = 512;
 
-/// The engine's outputs for some entries. After the last entry, or an error, come the startups still under way.
+/// The engines' outputs for some entries. After the last entry, or an error, comes what is still under way. As an
+/// iterator it gives the startups of a node alone.
 pub struct Replay<I> {
     entries: Option<I>,
     engine: Engine,
+    cluster: ClusterEngine,
 }
 
-impl<I> Replay<I> {
+pub enum Replayed {
+    Startup(Output),
+    Termination(Termination),
+    Cluster(ClusterOutput),
+}
+
+impl<I: Iterator<Item = Result<Entry>>> Replay<I> {
     pub fn new(entries: I, settings: Settings) -> Self {
-        Self { entries: Some(entries), engine: Engine::new(settings) }
+        Self {
+            entries: Some(entries),
+            engine: Engine::new(settings),
+            cluster: ClusterEngine::new(settings.stuck_after),
+        }
+    }
+
+    pub fn next_of_any_kind(&mut self) -> Option<Result<Replayed>> {
+        loop {
+            let output = self.engine.poll_output().map(Replayed::Startup);
+            if let Some(output) = output.or_else(|| self.engine.poll_termination().map(Replayed::Termination)) {
+                return Some(Ok(output));
+            }
+            match self.cluster.poll_output() {
+                Some(output) if output.is_progress() && self.entries.is_some() => continue,
+                Some(output) => return Some(Ok(Replayed::Cluster(output))),
+                None => {}
+            }
+            match self.entries.as_mut()?.next() {
+                Some(Ok(entry)) => {
+                    self.engine.handle(entry.seen, &entry.fact);
+                    self.cluster.handle(entry.seen, &entry.fact);
+                }
+                last => {
+                    self.entries = None;
+                    self.engine.close();
+                    self.cluster.close();
+                    if let Some(Err(error)) = last {
+                        return Some(Err(error));
+                    }
+                }
+            }
+        }
     }
 }
 
@@ -30,21 +72,11 @@ impl<I: Iterator<Item = Result<Entry>>> Iterator for Replay<I> {
     type Item = Result<Output>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            if let Some(output) = self.engine.poll_output() {
-                return Some(Ok(output));
-            }
-            match self.entries.as_mut()?.next() {
-                Some(Ok(entry)) => self.engine.handle(entry.seen, &entry.fact),
-                last => {
-                    self.entries = None;
-                    self.engine.close();
-                    if let Some(Err(error)) = last {
-                        return Some(Err(error));
-                    }
-                }
-            }
-        }
+        std::iter::from_fn(|| self.next_of_any_kind()).find_map(|replayed| match replayed {
+            Ok(Replayed::Startup(output)) => Some(Ok(output)),
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        })
     }
 }
 

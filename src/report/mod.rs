@@ -1,18 +1,20 @@
 //! Startups for people at a terminal. It works from the API's messages, wherever they came from.
 
-mod causes;
 mod chart;
 mod notes;
 mod percentiles;
 mod repeats;
+mod rollout;
 mod style;
 #[cfg(test)]
 mod tests;
 mod text;
+pub mod top;
 mod tree;
 mod waterfall;
 
 pub use percentiles::percentiles;
+pub use rollout::{paragraph, rollout};
 pub use style::Style;
-pub use text::printable;
+pub use text::{duration, printable};
 pub use waterfall::waterfall;

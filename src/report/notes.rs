@@ -13,7 +13,7 @@ pub fn of_startup(startup: &Startup) -> Vec<(Ink, String)> {
         (!reason.is_empty()).then(|| (BAD, format!("failing: {reason}"))),
         (*sandbox_failures > 0).then(|| (BAD, format!("sandbox failures: {sandbox_failures}"))),
         (!trigger.is_empty()).then(|| (WAIT, format!("restart: {trigger}"))),
-        (!first_trace_id.is_empty()).then(|| (WAIT, format!("first {first_trace_id}"))),
+        (!first_trace_id.is_empty() && !trigger.is_empty()).then(|| (WAIT, format!("first {first_trace_id}"))),
         startup.reconstructed.then(|| (WAIT, "rebuilt after a gap".to_owned())),
         startup.clock_skew_seconds.map(|skew| (WAIT, format!("API server's clock {} ahead", duration(skew)))),
         (*omitted_steps > 0).then(|| (WAIT, format!("steps omitted: {omitted_steps}"))),
@@ -36,6 +36,9 @@ pub fn of_step(step: &Step) -> Option<String> {
                 None => format!("behind {image}"),
             })
         }
+        kind::SCHEDULE_UNSCHEDULABLE => attribute("podspan.unschedulable.message").cloned(),
+        kind::WAIT_CREATE => attribute("podspan.refusal.message").cloned(),
+        kind::STOP => attribute("podspan.killed").map(|_| "killed at the end of the grace period".to_owned()),
         _ => where_the_time_went(step),
     }
 }

@@ -6,6 +6,7 @@ use prost_types::Timestamp;
 
 use super::style::{Brush, FAINT, Ink, PLAIN, Page, STRONG, Style};
 use super::text::{DURATION_WIDTH, clip, duration, fit};
+use crate::api::subject::lasting_subject;
 use crate::api::{Startup, Step};
 use crate::lifecycle::time::Time;
 
@@ -73,8 +74,9 @@ fn step_rows(startups: &[&Startup]) -> impl Iterator<Item = (Ink, String, Row)> 
     let mut rows = BTreeMap::<_, Row>::new();
     for startup in startups {
         let mut attempts = BTreeMap::<_, (usize, Vec<&Step>)>::new();
+        let pod = startup.pod.as_ref().map_or("", |pod| &pod.name);
         for (place, step) in startup.steps.iter().enumerate() {
-            attempts.entry((&step.kind, &step.subject)).or_insert((place, Vec::new())).1.push(step);
+            attempts.entry((&step.kind, lasting_subject(step, pod))).or_insert((place, Vec::new())).1.push(step);
         }
         for (key, (place, steps)) in attempts {
             let row = rows.entry(key).or_default();

@@ -56,7 +56,7 @@ impl Brush {
     pub const WAIT: Self = Self { ink: WAIT, cell: "░", sliver: "┊" };
 
     pub fn for_kind(kind: &str) -> Self {
-        if kind::is_wait(kind) { Self::WAIT } else { Self::WORK }
+        if kind::is_idle(kind) { Self::WAIT } else { Self::WORK }
     }
 }
 

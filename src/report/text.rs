@@ -58,7 +58,7 @@ fn prefix(text: &str, width: usize) -> &str {
 /// The most columns that [`duration`] takes.
 pub(super) const DURATION_WIDTH: usize = 7;
 
-pub(super) fn duration(seconds: f64) -> String {
+pub fn duration(seconds: f64) -> String {
     let whole = seconds.round() as u64;
     match seconds {
         ..0.0005 => "<1 ms".to_owned(),

@@ -3,14 +3,14 @@
 use prost_types::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
-use crate::api::{Startup, Step};
+use crate::api::{Cause, Startup, Step};
 use crate::lifecycle::time::Time;
 
 use super::chart::{Chart, overlay};
 use super::style::{BAD, Brush, FAINT, GOOD, PLAIN, Page, STRONG, Style, WAIT, WORK};
 use super::text::{DURATION_WIDTH, clip, duration, fit, wrap};
 use super::tree::{self, Row};
-use super::{causes, notes, repeats};
+use super::{notes, repeats};
 
 const CAUSE_LIMIT: usize = 5;
 const MESSAGE_LINE_LIMIT: usize = 6;
@@ -26,17 +26,18 @@ pub fn waterfall(startup: &Startup, style: &Style) -> String {
         steps(&mut page, startup);
         page.line(&[]);
         legend(&mut page, &startup.steps);
-        largest_causes(&mut page, startup);
+        let shares = startup.steps.iter().map(|step| (&*step.kind, &*step.subject, step.critical_seconds));
+        largest_causes(&mut page, &Cause::add_up(shares));
         advice(&mut page, startup);
     }
     page.finish()
 }
 
-fn heading(page: &mut Page, startup: &Startup) {
+pub(super) fn heading(page: &mut Page, startup: &Startup) {
     let pod = startup.pod.clone().unwrap_or_default();
     let (ink, link) = match &*startup.outcome {
-        "ready" | "completed" => (GOOD, "in"),
-        "starting" => (WAIT, "for"),
+        "ready" | "completed" | "scheduled" | "stopped" | "complete" => (GOOD, "in"),
+        "starting" | "stopping" | "progressing" => (WAIT, "for"),
         _ => (BAD, "after"),
     };
     let width = page.width;
@@ -54,7 +55,7 @@ fn heading(page: &mut Page, startup: &Startup) {
     }
 }
 
-fn findings(page: &mut Page, startup: &Startup) {
+pub(super) fn findings(page: &mut Page, startup: &Startup) {
     for (place, finding) in startup.findings.iter().enumerate() {
         let ink = if place == 0 { BAD.bold() } else { PLAIN };
         page.line(&[]);
@@ -64,7 +65,7 @@ fn findings(page: &mut Page, startup: &Startup) {
     }
 }
 
-fn steps(page: &mut Page, startup: &Startup) {
+pub(super) fn steps(page: &mut Page, startup: &Startup) {
     let folded = repeats::fold(&startup.steps);
     let rows = tree::rows(&folded.steps);
     let room = page.width - ROW_OVERHEAD;
@@ -122,7 +123,7 @@ fn failure(page: &mut Page, step: &Step, indent: usize) {
     }
 }
 
-fn legend(page: &mut Page, steps: &[Step]) {
+pub(super) fn legend(page: &mut Page, steps: &[Step]) {
     let mut entries = vec![(PLAIN, "● critical path"), (WORK, "█ work"), (WAIT, "░ waiting")];
     if steps.iter().any(|step| step.outcome == "error") {
         entries.push((BAD, "✗ failed"));
@@ -133,7 +134,7 @@ fn legend(page: &mut Page, steps: &[Step]) {
     page.flow(&entries);
 }
 
-fn advice(page: &mut Page, startup: &Startup) {
+pub(super) fn advice(page: &mut Page, startup: &Startup) {
     if startup.advice.is_empty() {
         return;
     }
@@ -151,19 +152,27 @@ fn advice(page: &mut Page, startup: &Startup) {
     }
 }
 
-fn largest_causes(page: &mut Page, startup: &Startup) {
-    let causes = causes::largest_first(&startup.steps);
+pub(super) fn largest_causes(page: &mut Page, causes: &[Cause]) {
     if causes.is_empty() {
         return;
     }
     page.line(&[]);
     page.line(&[(STRONG, "Largest causes")]);
     let total: f64 = causes.iter().map(|cause| cause.seconds).sum();
-    for cause in causes.iter().take(CAUSE_LIMIT) {
-        let brush = Brush::for_kind(cause.kind);
+    let mut row = |cause: &Cause, indent: &str| {
+        let brush = Brush::for_kind(&cause.kind);
         let figures =
-            format!("  {:>DURATION_WIDTH$} {:>3.0}% ", duration(cause.seconds), cause.seconds / total * 100.0);
-        let name = clip(&title(cause.kind, cause.subject), page.width - figures.len() - 2);
+            format!("  {:>DURATION_WIDTH$} {:>3.0}% {indent}", duration(cause.seconds), cause.seconds / total * 100.0);
+        let name = clip(&title(&cause.kind, &cause.subject), page.width - figures.len() - 2);
         page.line(&[(PLAIN, &figures), (brush.ink, brush.cell), (PLAIN, " "), (PLAIN, &name)]);
+    };
+    for cause in causes.iter().take(CAUSE_LIMIT) {
+        row(cause, "");
+        cause
+            .parts
+            .iter()
+            .take(CAUSE_LIMIT)
+            .filter(|part| part.seconds >= total / 100.0)
+            .for_each(|part| row(part, "  "));
     }
 }

@@ -24,21 +24,29 @@ use tonic::{Code, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use crate::api::{self, GetStartupRequest, ListStartupsRequest, WatchStartupsRequest};
+use crate::lifecycle::trace::Outcome;
 
 use super::connections::Lasting;
-use super::query::{self, Refusal};
-use super::store::{Snapshot, Store};
+use super::query::{self, Filter, Listed, Refusal};
+use super::store::{Snapshot, Store, Stores};
 
 const REQUEST_LIMIT: usize = 4096;
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// The number of `ListStartupsResponse.startups`.
+/// The number of the one field that each list's response has.
 const STARTUPS_FIELD: u32 = 1;
 
-pub fn routes() -> anyhow::Result<Router<Store>> {
+pub fn routes(Stores { startups, terminations, rollouts }: Stores) -> anyhow::Result<Router> {
+    let (listed, path) = (startups.clone(), |method| format!("/podspan.v1.Startups/{method}"));
     Ok(reflection("podspan.v1.Startups")?
-        .route("/podspan.v1.Startups/GetStartup", post(get))
-        .route("/podspan.v1.Startups/ListStartups", post(list))
-        .route("/podspan.v1.Startups/WatchStartups", post(watch)))
+        .route(&path("GetStartup"), post(get))
+        .route(&path("WatchStartups"), post(watch))
+        .route(&path("ListStartups"), post(move |it| list::<api::Startup>(listed, &Outcome::OF_STARTUPS, it)))
+        .route(
+            &path("ListTerminations"),
+            post(move |it| list::<api::Startup>(terminations, &Outcome::OF_TERMINATIONS, it)),
+        )
+        .route(&path("ListRollouts"), post(move |it| list::<api::Rollout>(rollouts, &Outcome::OF_ROLLOUTS, it)))
+        .with_state(startups))
 }
 
 pub fn is_spoken_in(headers: &HeaderMap) -> bool {
@@ -65,9 +73,16 @@ async fn get(State(store): State<Store>, request: Request) -> Result<Response, F
     Ok(reply(stream::iter(message(startup).map(Ok))))
 }
 
-async fn list(State(store): State<Store>, request: Request) -> Result<Response, Failure> {
+async fn list<M: Listed>(store: Store, outcomes: &[Outcome], request: Request) -> Result<Response, Failure> {
     let request: ListStartupsRequest = read(request, REQUEST_LIMIT).await?;
-    let Snapshot { startups, permit } = store.snapshot(&request.try_into()?)?;
+    let brief = request.brief;
+    let Snapshot { mut startups, permit } = store.snapshot(&Filter::new(request, outcomes)?)?;
+    for encoded in startups.iter_mut().filter(|_| brief) {
+        *encoded = M::shaped(encoded.clone(), brief)
+            .map_err(|error| Status::internal(error.to_string()))?
+            .encode_to_vec()
+            .into();
+    }
     let mut parts: Vec<Bytes> = startups.into_iter().flat_map(|startup| [field_prefix(&startup), startup]).collect();
     parts.insert(0, message_prefix(parts.iter().map(Bytes::len).sum()));
     Ok(reply(stream::iter(parts).map(move |part| {
@@ -143,7 +158,9 @@ impl From<Status> for Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
-            Refusal::UnknownOutcome | Refusal::MalformedTraceId => Code::InvalidArgument,
+            Refusal::UnknownOutcome(_) | Refusal::MalformedQuery(_) | Refusal::MalformedTraceId => {
+                Code::InvalidArgument
+            }
             Refusal::NotKept => Code::NotFound,
             Refusal::Busy(_) | Refusal::TooFast(_) => Code::ResourceExhausted,
             Refusal::Lagged => Code::Aborted,

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::iter::once;
 
 use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
@@ -13,38 +14,53 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use prost::Message;
 use serde_json::json;
 
-use crate::api::{ListStartupsRequest, Startup, WatchStartupsRequest};
+use crate::api::{ListStartupsRequest, Rollout, Startup, WatchStartupsRequest};
+use crate::lifecycle::trace::Outcome;
 
 use super::connections::Lasting;
-use super::query::{self, Refusal};
-use super::store::Store;
+use super::query::{self, Filter, Listed, Refusal};
+use super::store::{Store, Stores};
 
-pub fn routes() -> Router<Store> {
+type Filters<T> = Result<Query<T>, QueryRejection>;
+
+pub fn routes(Stores { startups, terminations, rollouts }: Stores) -> Router {
     Router::new()
-        .route("/api/v1/startups", get(list))
         .route("/api/v1/startups/{trace_id}", get(one))
         .route("/api/v1/watch", get(watch))
+        .with_state(startups.clone())
+        .merge(list::<Startup>("startups", startups, &Outcome::OF_STARTUPS))
+        .merge(list::<Startup>("terminations", terminations, &Outcome::OF_TERMINATIONS))
+        .merge(list::<Rollout>("rollouts", rollouts, &Outcome::OF_ROLLOUTS))
 }
 
 async fn one(State(store): State<Store>, Path(trace_id): Path<String>) -> Result<Response, Refusal> {
-    Ok(reply(once(to_json(store.get(query::trace_id(&trace_id)?)?))))
+    Ok(reply(once(to_json::<Startup>(store.get(query::trace_id(&trace_id)?)?, false))))
 }
 
-/// Writes a `ListStartupsResponse` one startup at a time, as fast as the client reads.
-async fn list(State(store): State<Store>, Query(request): Query<ListStartupsRequest>) -> Result<Response, Refusal> {
-    let startups = store.list(request.try_into()?).enumerate().map(|(index, encoded)| {
-        let separator = if index == 0 { "" } else { "," };
-        Ok(format!("{separator}{}", to_json(encoded)?))
-    });
-    Ok(reply(once(Ok(r#"{"startups":["#.to_owned())).chain(startups).chain(once(Ok("]}\n".to_owned())))))
+/// Writes the document one trace at a time, as fast as the client reads.
+fn list<M: Listed>(name: &'static str, store: Store, outcomes: &'static [Outcome]) -> Router {
+    let answer = move |filters: Filters<ListStartupsRequest>| async move {
+        let request = understood(filters)?;
+        let brief = request.brief;
+        let traces = store.list(Filter::new(request, outcomes)?).enumerate().map(move |(index, encoded)| {
+            let separator = if index == 0 { "" } else { "," };
+            Ok(format!("{separator}{}", to_json::<M>(encoded, brief)?))
+        });
+        Ok::<_, Refusal>(reply(once(Ok(format!(r#"{{"{name}":["#))).chain(traces).chain(once(Ok("]}\n".to_owned())))))
+    };
+    Router::new().route(&format!("/api/v1/{name}"), get(answer))
 }
 
-async fn watch(State(store): State<Store>, Query(request): Query<WatchStartupsRequest>) -> Result<Response, Refusal> {
+fn understood<T>(filters: Filters<T>) -> Result<T, Refusal> {
+    filters.map(|Query(request)| request).map_err(|rejection| Refusal::MalformedQuery(rejection.body_text()))
+}
+
+async fn watch(State(store): State<Store>, filters: Filters<WatchStartupsRequest>) -> Result<Response, Refusal> {
+    let request = understood(filters)?;
     let events = taking_turns(store.watch(request.try_into()?)?).map(|item| {
-        Ok::<_, Infallible>(match item.map_err(BoxError::from).and_then(to_json) {
+        Ok::<_, Infallible>(match item.map_err(BoxError::from).and_then(|encoded| to_json::<Startup>(encoded, false)) {
             Ok(startup) => Event::default().data(startup),
             Err(error) => Event::default().event("aborted").data(json!({"error": error.to_string()}).to_string()),
         })
@@ -53,8 +69,8 @@ async fn watch(State(store): State<Store>, Query(request): Query<WatchStartupsRe
     Ok((Extension(Lasting), Sse::new(events).keep_alive(KeepAlive::default())).into_response())
 }
 
-fn to_json(encoded: Bytes) -> Result<String, BoxError> {
-    Ok(serde_json::to_string(&Startup::decode(encoded)?)?)
+fn to_json<M: Listed>(encoded: Bytes, brief: bool) -> Result<String, BoxError> {
+    Ok(serde_json::to_string(&M::shaped(encoded, brief)?)?)
 }
 
 fn reply(parts: impl Iterator<Item = Result<String, BoxError>> + Send + 'static) -> Response {
@@ -77,7 +93,7 @@ pub fn error(status: StatusCode, message: &str) -> Response {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let status = match self {
-            Self::UnknownOutcome | Self::MalformedTraceId => StatusCode::BAD_REQUEST,
+            Self::UnknownOutcome(_) | Self::MalformedQuery(_) | Self::MalformedTraceId => StatusCode::BAD_REQUEST,
             Self::NotKept => StatusCode::NOT_FOUND,
             Self::Busy(_) | Self::TooFast(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Lagged => StatusCode::GONE,

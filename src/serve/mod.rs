@@ -32,7 +32,7 @@ use tokio_stream::wrappers::TcpListenerStream;
 
 pub use health::Health;
 use listener::{BUFFER_LIMIT, Rules};
-pub use store::Store;
+pub use store::{Store, Stores};
 
 /// The kernel would let a slow reader's buffer grow to megabytes, and charges them to the agent's cgroup.
 const SEND_BUFFER: u32 = 128 << 10;
@@ -58,7 +58,7 @@ pub struct Options {
     #[arg(long, env = "PODSPAN_TRACE_URL", value_name = "TEMPLATE", value_parser = page::trace_url)]
     pub trace_url: Option<String>,
 
-    /// How many startups the API keeps
+    /// How many startups the API keeps, and as many terminations or rollouts
     #[arg(long, env = "PODSPAN_KEEP_STARTUPS", value_name = "COUNT", default_value = "500")]
     pub keep_startups: std::num::NonZeroUsize,
 
@@ -68,9 +68,14 @@ pub struct Options {
 }
 
 impl Options {
-    /// An empty store with these limits.
-    pub fn store(&self) -> Store {
-        Store::new(self.keep_startups.get(), self.keep_bytes)
+    /// Empty stores with these limits. A termination has a third as many steps as a startup.
+    pub fn stores(&self) -> Stores {
+        let store = |bytes| Store::new(self.keep_startups.get(), bytes);
+        Stores {
+            startups: store(self.keep_bytes),
+            terminations: store(self.keep_bytes / 3),
+            rollouts: store(self.keep_bytes),
+        }
     }
 }
 
@@ -85,7 +90,7 @@ pub struct Addresses {
 /// `metrics` turns an `Accept` header into a content type and a body.
 pub async fn start(
     options: &Options,
-    store: Store,
+    stores: Stores,
     metrics: impl Fn(Option<&str>) -> (&'static str, String) + Clone + Send + Sync + 'static,
     health: Health,
 ) -> anyhow::Result<Addresses> {
@@ -98,17 +103,16 @@ pub async fn start(
         in_pieces(content_type, body)
     };
     let metrics_routes = Router::new().route("/metrics", get(scrape)).merge(health.routes());
-    let api_routes = api_routes(options, store)?;
+    let api_routes = api_routes(options, stores)?;
 
     tokio::spawn(listener::serve(connections(metrics_socket), Rules::METRICS, metrics_routes));
     tokio::spawn(listener::serve(connections(api_socket), Rules::API, api_routes));
     Ok(addresses)
 }
 
-fn api_routes(options: &Options, store: Store) -> anyhow::Result<Router> {
-    Ok(json::routes()
-        .merge(grpc::routes()?)
-        .with_state(store)
+fn api_routes(options: &Options, stores: Stores) -> anyhow::Result<Router> {
+    Ok(json::routes(stores.clone())
+        .merge(grpc::routes(stores)?)
         .merge(page::routes(options.trace_url.as_deref()))
         .layer(from_fn_with_state(options.allowed_host.as_slice().into(), hosts::guard)))
 }

@@ -33,7 +33,7 @@ const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "layout.css", "chart.css";
     "text/javascript; charset=utf-8": "main.js", "address.js", "chart.js", "dom.js", "feed.js", "format.js",
-        "keys.js", "list.js", "node.js", "startup.js", "waterfall.js";
+        "keys.js", "list.js", "listing.js", "node.js", "startup.js", "waterfall.js";
 };
 
 pub fn routes(trace_url: Option<&str>) -> Router {

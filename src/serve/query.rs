@@ -1,14 +1,20 @@
 //! What a client may ask of the store, and why it may be refused, in either protocol.
 
-use crate::api::{ListStartupsRequest, WatchStartupsRequest};
+use bytes::Bytes;
+use prost::{DecodeError, Message};
+use serde::Serialize;
+
+use crate::api::{ListStartupsRequest, Rollout, Startup, Step, WatchStartupsRequest};
 use crate::lifecycle::trace::{Outcome, TraceId};
 
 use super::store::Record;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("outcome must be starting, ready, completed, failed or deleted")]
-    UnknownOutcome,
+    #[error("outcome must be one of {0}")]
+    UnknownOutcome(String),
+    #[error("{0:.300}")]
+    MalformedQuery(String),
     #[error("a trace id is 32 hexadecimal digits")]
     MalformedTraceId,
     #[error("no such startup is kept here: it ran on another node, or is older than --keep-startups allows")]
@@ -21,31 +27,52 @@ pub enum Refusal {
     Lagged,
 }
 
+/// A kind of trace as the API lists it.
+pub trait Listed: Message + Serialize + Default + 'static {
+    fn steps(&mut self) -> &mut Vec<Step>;
+
+    fn shaped(encoded: Bytes, brief: bool) -> Result<Self, DecodeError> {
+        let mut message = Self::decode(encoded)?;
+        message.steps().retain(|_| !brief);
+        Ok(message)
+    }
+}
+
+impl Listed for Startup {
+    fn steps(&mut self) -> &mut Vec<Step> {
+        &mut self.steps
+    }
+}
+
+impl Listed for Rollout {
+    fn steps(&mut self) -> &mut Vec<Step> {
+        &mut self.steps
+    }
+}
+
 /// Exact matches. An empty one matches everything.
 #[derive(Debug, Default)]
 pub struct Filter(ListStartupsRequest);
 
 impl Filter {
+    /// `outcomes` are those that the listed kind of trace can have.
+    pub fn new(request: ListStartupsRequest, outcomes: &[Outcome]) -> Result<Self, Refusal> {
+        let names = || outcomes.iter().map(|outcome| outcome.name());
+        let known = request.outcome.is_empty() || names().any(|name| name == request.outcome);
+        known.then_some(Self(request)).ok_or_else(|| Refusal::UnknownOutcome(names().collect::<Vec<_>>().join(", ")))
+    }
+
     pub fn matches(&self, record: &Record) -> bool {
         let Self(wanted) = self;
-        [
+        let texts = [
             (&wanted.namespace, &*record.namespace),
             (&wanted.pod, &*record.pod),
             (&wanted.workload, &*record.workload),
             (&wanted.outcome, record.outcome.name()),
-        ]
-        .iter()
-        .all(|(wanted, actual)| wanted.is_empty() || wanted == actual)
-    }
-}
-
-impl TryFrom<ListStartupsRequest> for Filter {
-    type Error = Refusal;
-
-    fn try_from(request: ListStartupsRequest) -> Result<Self, Refusal> {
-        let mut outcomes = Outcome::FINAL.into_iter().chain([Outcome::Starting]);
-        let known = request.outcome.is_empty() || outcomes.any(|outcome| outcome.name() == request.outcome);
-        known.then_some(Self(request)).ok_or(Refusal::UnknownOutcome)
+        ];
+        texts.iter().all(|(wanted, actual)| wanted.is_empty() || wanted == actual)
+            && wanted.stuck.is_none_or(|stuck| stuck == record.stuck)
+            && (wanted.finding.is_empty() || record.findings.contains(&&*wanted.finding))
     }
 }
 
@@ -53,14 +80,14 @@ impl TryFrom<WatchStartupsRequest> for Filter {
     type Error = Refusal;
 
     fn try_from(request: WatchStartupsRequest) -> Result<Self, Refusal> {
-        let WatchStartupsRequest { namespace, pod, workload, outcome } = request;
-        ListStartupsRequest { namespace, pod, workload, outcome }.try_into()
+        let WatchStartupsRequest { namespace, pod, workload, outcome, stuck, finding } = request;
+        Self::new(
+            ListStartupsRequest { namespace, pod, workload, outcome, stuck, finding, brief: false },
+            &Outcome::OF_STARTUPS,
+        )
     }
 }
 
 pub fn trace_id(text: &str) -> Result<TraceId, Refusal> {
-    match u128::from_str_radix(text, 16) {
-        Ok(number) if text.len() == 32 && !text.starts_with('+') => Ok(TraceId(number.to_be_bytes())),
-        _ => Err(Refusal::MalformedTraceId),
-    }
+    text.parse().map_err(|()| Refusal::MalformedTraceId)
 }

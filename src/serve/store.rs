@@ -1,4 +1,4 @@
-//! The recent startups, kept encoded to stay small.
+//! The recent traces of one kind, kept encoded to stay small.
 //!
 //! Nothing is queued for a reader. Each change gets a revision and a watcher holds only the last one
 //! that it saw, so no reader can hold up `put` or make the store grow.
@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use crate::api;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Time;
-use crate::lifecycle::trace::{Outcome, TraceId};
+use crate::lifecycle::trace::{Outcome, Subject, Trace, TraceId};
 
 use super::query::{Filter, Refusal};
 
@@ -33,17 +33,26 @@ pub struct Store {
 }
 
 #[derive(Clone)]
+pub struct Stores {
+    pub startups: Store,
+    pub terminations: Store,
+    pub rollouts: Store,
+}
+
+#[derive(Clone)]
 pub(super) struct Record {
     pub uid: Box<str>,
     pub namespace: Box<str>,
     pub pod: Box<str>,
     pub workload: Box<str>,
     pub outcome: Outcome,
+    pub stuck: bool,
+    pub findings: Box<[&'static str]>,
     pub trace_id: TraceId,
     pub start: Time,
     /// A hash of all that does not change merely as time passes.
     gist: u64,
-    /// An [`api::Startup`].
+    /// The API's message for it.
     encoded: Bytes,
 }
 
@@ -85,16 +94,28 @@ impl Store {
     /// Adds the startup, or replaces the one with its trace id.
     pub fn put(&self, startup: Arc<Startup>) {
         let message = api::Startup::from(&*startup);
+        self.put_encoded(&startup, message.encode_to_vec(), gist(message));
+    }
+
+    /// For traces that have no stream, so that every change counts as news.
+    pub fn put_as<S: Subject, M: Message + for<'a> From<&'a Trace<S>>>(&self, trace: &Trace<S>) {
+        self.put_encoded(trace, M::from(trace).encode_to_vec(), trace.as_of.0.cast_unsigned());
+    }
+
+    fn put_encoded(&self, trace: &Trace<impl Subject>, encoded: Vec<u8>, gist: u64) {
+        let (uid, pod) = trace.subject.pod().map(|(uid, spec)| (uid, &*spec.name)).unwrap_or_default();
         let record = Record {
-            uid: startup.subject.uid.as_str().into(),
-            namespace: startup.subject.spec.namespace.as_str().into(),
-            pod: startup.subject.spec.name.as_str().into(),
-            workload: startup.subject.workload_name().into(),
-            outcome: startup.outcome,
-            trace_id: startup.trace_id,
-            start: startup.start,
-            encoded: message.encode_to_vec().into(),
-            gist: gist(message),
+            uid: uid.into(),
+            namespace: trace.subject.namespace().into(),
+            pod: pod.into(),
+            workload: trace.subject.workload_name().into(),
+            outcome: trace.outcome,
+            stuck: trace.stuck,
+            findings: trace.findings.iter().map(|finding| finding.code).collect(),
+            trace_id: trace.trace_id,
+            start: trace.start,
+            encoded: encoded.into(),
+            gist,
         };
         self.contents.send_if_modified(|contents| contents.put(record));
     }
@@ -211,7 +232,7 @@ impl Contents {
 
     /// The startup that finished first, or else the one that has been unchanged for longest.
     fn least_needed(&self) -> Option<Revision> {
-        let finished = self.records.iter().find(|(_, record)| record.outcome != Outcome::Starting);
+        let finished = self.records.iter().find(|(_, record)| !record.outcome.is_under_way());
         finished.or(self.records.first_key_value()).map(|(revision, _)| *revision)
     }
 

@@ -39,10 +39,11 @@ fn echo_accept(accept: Option<&str>) -> (&'static str, String) {
 
 /// Servers that hold `shop-1`, which is Ready, and `shop-2`, which is starting.
 async fn servers() -> (Store, Addresses) {
-    let store = options().store();
+    let stores = options().stores();
+    let store = stores.startups.clone();
     store.put(Arc::new(starting(2)));
     store.put(Arc::new(ready(1)));
-    (store.clone(), start(&options(), store, echo_accept, Health::default()).await.unwrap())
+    (store, start(&options(), stores, echo_accept, Health::default()).await.unwrap())
 }
 
 async fn open(address: SocketAddr, path: &str) -> Response<Incoming> {
@@ -80,8 +81,9 @@ async fn no_port_takes_reported_steps() {
 
 #[tokio::test]
 async fn a_taken_port_names_its_flag() {
-    let (store, Addresses { api, .. }) = servers().await;
-    let error = start(&Options { api_listen: api, ..options() }, store, echo_accept, Health::default()).await;
+    let (_, Addresses { api, .. }) = servers().await;
+    let error =
+        start(&Options { api_listen: api, ..options() }, options().stores(), echo_accept, Health::default()).await;
     assert!(error.unwrap_err().to_string().contains("--api-listen"));
 }
 
@@ -96,6 +98,10 @@ async fn json_lists_filters_and_gets() {
         ("outcome=starting", &both[1..]),
         ("namespace=other", &[]),
         ("workload=shop-1", &[]),
+        ("stuck=false", &both[..]),
+        ("stuck=true", &[]),
+        ("finding=crash_loop", &[]),
+        ("pod=shop-1&brief=true", &[Startup { steps: Vec::new(), ..both[0].clone() }]),
     ] {
         let (_, body) = fetch(api, &format!("/api/v1/startups?{query}")).await;
         assert_eq!(serde_json::from_str::<ListStartupsResponse>(&body).unwrap().startups, expected, "{query}");
@@ -109,6 +115,9 @@ async fn json_refusals_say_why() {
     let (_, Addresses { api, .. }) = servers().await;
     for (path, status, words) in [
         ("/api/v1/startups?outcome=Ready", 400, "starting, ready"),
+        ("/api/v1/rollouts?outcome=ready", 400, "progressing, complete"),
+        ("/api/v1/terminations?slow=true", 400, "unknown field `slow`"),
+        ("/api/v1/watch?stuck=yes", 400, "stuck"),
         ("/api/v1/startups/shop", 400, "32 hexadecimal digits"),
         ("/api/v1/startups/ffffffffffffffffffffffffffffffff", 404, "--keep-startups"),
     ] {
@@ -214,7 +223,7 @@ async fn a_stream_is_closed_when_it_goes_unread_but_not_when_it_has_nothing_to_s
     (1..99).for_each(|number| store.put(Arc::new(ready(number))));
     let [(mut unread, first), (mut quiet, second)] = [(); 2].map(|()| tokio::io::duplex(1024));
     let incoming = stream::iter([Ok((first, None)), Ok((second, None))]).chain(stream::pending());
-    tokio::spawn(listener::serve(incoming, Rules::API, json::routes().with_state(store)));
+    tokio::spawn(listener::serve(incoming, Rules::API, json::routes(Stores { startups: store, ..options().stores() })));
     unread.write_all(b"GET /api/v1/watch HTTP/1.1\r\n\r\n").await.unwrap();
     quiet.write_all(b"GET /api/v1/watch?pod=none HTTP/1.1\r\n\r\n").await.unwrap();
 

@@ -20,7 +20,7 @@ use self::journal::{Found, Item, Journal, Line};
 use self::kept::Kept;
 use crate::export::QueuedTrace;
 use crate::lifecycle::engine::{Engine, Output};
-use crate::lifecycle::fact::{ContainerStage, Fact, Source, What};
+use crate::lifecycle::fact::{ContainerStage, Fact, Source, VolumeStage, What};
 use crate::lifecycle::time::{Micros, Time};
 use crate::recording::Entry;
 
@@ -192,6 +192,7 @@ impl State {
 /// The next agent finds these on the node, and version 1 of the state has no such facts.
 fn is_found_again(fact: &Fact) -> bool {
     fact.source == Source::Cgroups
+        || matches!(fact.what, What::NodeBoot(_) | What::Volume { stage: VolumeStage::Held, .. })
         || matches!(fact.what, What::ContainerLogMade { .. } | What::ContainerLogLinked { .. } | What::Listeners(_))
 }
 

@@ -20,6 +20,19 @@ pub const OLDEST_AGE: &str = "podspan_oldest_starting_pod_age_seconds";
 pub const SANDBOX_FAILING_PODS: &str = "podspan_sandbox_failing_pods";
 pub const CLOCK_SKEWS: &str = "podspan_clock_skew_total";
 pub const CLOCK_SKEW: &str = "podspan_clock_skew_seconds";
+pub const TERMINATION_DURATION: &str = "podspan_termination_duration_seconds";
+pub const UNSCHEDULED_PODS: &str = "podspan_unscheduled_pods";
+pub const OLDEST_UNSCHEDULED: &str = "podspan_oldest_unscheduled_pod_age_seconds";
+pub const NEVER_SCHEDULED: &str = "podspan_never_scheduled_pods_total";
+pub const SCHEDULING_WAIT: &str = "podspan_scheduling_wait_seconds";
+pub const ROLLOUTS: &str = "podspan_rollouts_total";
+pub const ROLLOUT_DURATION: &str = "podspan_rollout_duration_seconds";
+pub const ROLLOUT_CRITICAL_PATH: &str = "podspan_rollout_critical_path_seconds_total";
+pub const PROGRESSING_ROLLOUTS: &str = "podspan_progressing_rollouts";
+pub const STUCK_ROLLOUTS: &str = "podspan_stuck_rollouts";
+pub const CLUSTER_LEADER: &str = "podspan_cluster_leader";
+pub const CLUSTER_PODS: &str = "podspan_cluster_followed_pods";
+pub const CLUSTER_OVERFLOW: &str = "podspan_cluster_dropped_changes_total";
 pub const SOURCE_UP: &str = "podspan_source_up";
 pub const BUILD_INFO: &str = "podspan_build_info";
 pub const EXPORTED_SPANS: &str = "podspan_exported_spans_total";
@@ -38,9 +51,17 @@ const STARTUP_BUCKETS: &[f64] = &[
 const STEP_BUCKETS: &[f64] =
     &[0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0];
 
+/// With edges just past the usual grace periods, so that pods which are killed stand out.
+const STOPPING_BUCKETS: &[f64] = &[1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 35.0, 60.0, 65.0, 120.0, 300.0, 900.0];
+
+const ROLLOUT_BUCKETS: &[f64] =
+    &[1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 180.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0, 7200.0];
+
 pub fn buckets(histogram: &str) -> &'static [f64] {
     match histogram {
         STARTUP_DURATION | SLI_DURATION => STARTUP_BUCKETS,
+        TERMINATION_DURATION => STOPPING_BUCKETS,
+        ROLLOUT_DURATION | SCHEDULING_WAIT => ROLLOUT_BUCKETS,
         _ => STEP_BUCKETS,
     }
 }
@@ -54,7 +75,7 @@ pub fn describe() {
     );
     describe_histogram!(STEP_DURATION, Unit::Seconds, "Length of each step that ended without failure.");
     describe_counter!(STEP_FAILURES, "Failed attempts at a step, those of startups under way included.");
-    describe_counter!(FINDINGS, "Startups that had a finding, counted when they are stuck or have ended.");
+    describe_counter!(FINDINGS, "Startups, terminations and rollouts that had a finding, counted once each.");
     describe_counter!(CRITICAL_PATH, Unit::Microseconds, "Time for which each kind of step held startups up.");
     describe_counter!(STARTUPS, "First startups that have ended.");
     describe_gauge!(STARTING_PODS, "Pods that are starting now, by the step that holds them up.");
@@ -72,6 +93,19 @@ pub fn describe() {
     describe_gauge!(SANDBOX_FAILING_PODS, "Pods that are starting now and whose sandbox has failed 3 times or more.");
     describe_counter!(CLOCK_SKEWS, "First startups that showed the API server's clock ahead of the node's.");
     describe_gauge!(CLOCK_SKEW, Unit::Seconds, "The API server clock's least lead in the latest first startup.");
+    describe_histogram!(TERMINATION_DURATION, Unit::Seconds, "Time from a pod's deletion until the kubelet let it go.");
+    describe_gauge!(UNSCHEDULED_PODS, "Pods that have no node now, by the reason.");
+    describe_gauge!(OLDEST_UNSCHEDULED, Unit::Seconds, "Age of the oldest pod that has no node for each reason.");
+    describe_counter!(NEVER_SCHEDULED, "Pods that waited for a node and were deleted without one.");
+    describe_histogram!(SCHEDULING_WAIT, Unit::Seconds, "Time from creation to a node, of the pods that had to wait.");
+    describe_counter!(ROLLOUTS, "Rollouts that have ended.");
+    describe_histogram!(ROLLOUT_DURATION, Unit::Seconds, "Time from the change to a workload until it was rolled out.");
+    describe_counter!(ROLLOUT_CRITICAL_PATH, Unit::Microseconds, "Time for which each kind of step held rollouts up.");
+    describe_gauge!(PROGRESSING_ROLLOUTS, "Rollouts that are under way.");
+    describe_gauge!(STUCK_ROLLOUTS, "Rollouts under way in which no pod came or went within the deadline.");
+    describe_gauge!(CLUSTER_LEADER, "Whether this replica is the one that exports.");
+    describe_gauge!(CLUSTER_PODS, "Pods that this replica holds in memory.");
+    describe_counter!(CLUSTER_OVERFLOW, "Changes to pods that were left out, because too many were being followed.");
     describe_gauge!(SOURCE_UP, "Whether a source of facts is working.");
     describe_gauge!(BUILD_INFO, "Always 1, with podspan's version as a label.");
     describe_counter!(EXPORTED_SPANS, "Spans that the OTLP receiver accepted.");

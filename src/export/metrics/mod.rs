@@ -1,6 +1,7 @@
 //! Metrics: recorded through the `metrics` facade into one store, which is both scraped and pushed.
 
 pub mod catalog;
+mod cluster;
 mod failures;
 mod push;
 mod recorder;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 
+pub use self::cluster::ClusterMetrics;
 use self::recorder::Store;
 pub use self::startups::StartupMetrics;
 use self::text::Format;

@@ -15,8 +15,9 @@ use crate::lifecycle::kind;
 use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::startup::Trigger;
+use crate::lifecycle::termination::Termination;
 use crate::lifecycle::time::Micros;
-use crate::lifecycle::trace::{Outcome, StepId, TraceId};
+use crate::lifecycle::trace::{Outcome, StepId, Subject, Trace, TraceId};
 
 const OTHER: &str = "other";
 const MET: &str = "met";
@@ -45,7 +46,7 @@ struct FirstFew<T> {
 
 impl StartupMetrics {
     pub fn new(metrics: Metrics, options: &Options) -> Self {
-        let this = Self {
+        Self {
             metrics,
             optional_labels: options.metric_labels.iter().copied().collect(),
             label_sets: FirstFew::new(options.max_label_values.into()),
@@ -55,17 +56,20 @@ impl StartupMetrics {
             failures: HashMap::new(),
             namespaces: FirstFew::new(options.max_label_values.into()),
             counted: HashMap::new(),
-        };
-        this.metrics.record(|| {
-            create_at_zero(&this.labels(OTHER, OTHER));
+        }
+    }
+
+    pub fn create_series(&self) {
+        self.metrics.record(|| {
+            let _registered = histogram!(catalog::TERMINATION_DURATION);
+            create_at_zero(&self.labels(OTHER, OTHER));
             for step in kind::ALL {
                 counter!(catalog::CRITICAL_PATH, "step" => *step).increment(0);
-                this.under_way.publish(&Label::new("step", *step));
+                self.under_way.publish(&Label::new("step", *step));
             }
             create_fixed_series_at_zero();
-            gauge!(catalog::SLO_OBJECTIVE).set(this.objective.as_seconds());
+            gauge!(catalog::SLO_OBJECTIVE).set(self.objective.as_seconds());
         });
-        this
     }
 
     pub fn progress(&mut self, startup: &Startup) {
@@ -132,6 +136,17 @@ impl StartupMetrics {
         });
     }
 
+    /// One that was rebuilt has no end that could be trusted.
+    pub fn terminated(&mut self, termination: &Termination, traced: bool) {
+        self.count_findings(termination, BTreeSet::new());
+        if !termination.reconstructed {
+            let root = traced.then_some((termination.trace_id, termination.root_id));
+            self.metrics.record(|| {
+                observe(&histogram!(catalog::TERMINATION_DURATION), termination.duration().as_seconds(), root)
+            });
+        }
+    }
+
     pub fn source_up(&self, source: Source, up: bool) {
         self.metrics.record(|| gauge!(catalog::SOURCE_UP, "source" => source.name()).set(u8::from(up)));
     }
@@ -163,10 +178,14 @@ impl StartupMetrics {
     }
 
     /// Counts each code that is not yet `counted`, and returns them all.
-    fn count_findings(&mut self, startup: &Startup, mut counted: BTreeSet<&'static str>) -> BTreeSet<&'static str> {
+    pub fn count_findings(
+        &mut self,
+        startup: &Trace<impl Subject>,
+        mut counted: BTreeSet<&'static str>,
+    ) -> BTreeSet<&'static str> {
         for finding in startup.findings.iter().filter(|finding| counted.insert(finding.code)) {
             let namespace =
-                self.namespaces.admit(startup.subject.spec.namespace.clone()).unwrap_or_else(|| OTHER.into());
+                self.namespaces.admit(startup.subject.namespace().to_owned()).unwrap_or_else(|| OTHER.into());
             self.metrics
                 .record(|| counter!(catalog::FINDINGS, "code" => finding.code, "namespace" => namespace).increment(1));
         }

@@ -8,7 +8,7 @@ use super::what_if::{self, Cut};
 use super::words;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::layout::PodAttempt;
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Operation, Resources};
 use crate::lifecycle::rules::delays::{FIRST_PROBE, RELIST};
 use crate::lifecycle::rules::{Phase, Plan, Unit, probes};
 use crate::lifecycle::spec::{Check, Container, FsGroupPolicy, Handler, PodSpec, Probe, Role};
@@ -16,6 +16,8 @@ use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Advice, Edit, Saving, Value};
 use crate::lifecycle::{code, kind};
 
+/// The kubelet's default `cpuCFSQuotaPeriod`.
+const CPU_PERIOD: Micros = Micros::millis(100);
 /// Smaller savings are lost in the kubelet's own jitter.
 const WORTHWHILE: Micros = Micros::millis(300);
 /// Each candidate costs a pass over the plan, so a pod with more containers than this gets no advice.
@@ -120,6 +122,10 @@ impl<'a> Adviser<'a> {
             };
             let cuts: Vec<_> = self.steps(unit).filter_map(cut).collect();
             let mut saving = Saving::around(self.saving(&cuts));
+            // The kernel's sum of throttled time can fall a tenth short of the periods that it cut.
+            let uncounted = |it: Resources| CPU_PERIOD.times(it.throttled_periods.into()) - it.cpu - it.throttled;
+            let resources = self.steps(unit).filter_map(|step| step.resources);
+            saving.high = saving.high + resources.map(|it| uncounted(it).max(Micros::ZERO)).sum();
             // The quicker start falls elsewhere between two probes: it may wait a whole period, or not at all.
             let waited: Micros = self.cuts(unit, &[kind::WAIT_PROBE]).map(|cut| cut.until.since(cut.from)).sum();
             let container = &self.spec.containers[index];
@@ -213,8 +219,13 @@ impl<'a> Adviser<'a> {
         let mergeable: Vec<usize> = neighbours.map(|(_, second)| second).collect();
         let overhead = &[kind::WAIT_RELIST, kind::CREATE, kind::START];
         let cuts: Vec<_> = mergeable.iter().flat_map(|&index| self.cuts(Unit::Container(index), overhead)).collect();
-        // Whole relists go, so the last container falls among the others as it did.
-        self.offer(Saving::around(self.saving(&cuts)), |spec| {
+        let sooner = self.saving(&cuts);
+        // The merged container's exit is noticed at a relist too, so whole relists are saved.
+        let noticed =
+            mergeable.last().and_then(|last| self.cuts(Unit::Container(last + 1), &[kind::WAIT_RELIST]).next());
+        let relists = noticed.map(|wait| (sooner + wait.until.since(wait.from).min(RELIST)).0 / RELIST.0);
+        let saving = Saving::around(relists.filter(|_| sooner > Micros::ZERO).map_or(sooner, |it| RELIST.times(it)));
+        self.offer(saving, |spec| {
             let all = spec.containers.iter().filter(|it| is_own_init(it)).count();
             let left = all - mergeable.len();
             let summary =

@@ -18,6 +18,9 @@ const SLOW: Micros = Micros::seconds(10);
 /// A volume that is still not there after this long is not merely being mounted.
 const MOUNTING: Micros = Micros::seconds(5);
 
+/// A shorter wait for a new node is within the whole seconds that the Node's times have.
+const NEW_NODE: Micros = Micros::seconds(2);
+
 /// What a watching agent knows beyond the operations.
 #[derive(Default)]
 pub struct Circumstances<'a> {
@@ -67,6 +70,7 @@ pub fn diagnose(spec: &PodSpec, attempts: &[PodAttempt], ready: bool, around: &C
         found.extend(super::failures::of(&history));
         found.extend(history.container.into_iter().flat_map(|container| history.of_resources(container)).flatten());
         found.extend(history.of_a_shared_claim(spec));
+        found.extend(history.before_admission());
         if found[before..].iter().all(|it| it.finding.code == reason::EXITED || it.finding.code == code::CRASH_LOOP) {
             blind.extend(history.operations.iter().filter_map(|it| missing_source(it, last.until, around)));
         }
@@ -172,6 +176,31 @@ impl History<'_> {
             self.diagnosis(code::CPU_STARVED, name, starved, summary)
         });
         [at_its_limit, on_a_busy_node]
+    }
+
+    /// A node that was coming up, or a static pod's earlier version.
+    fn before_admission(&self) -> Option<Diagnosis> {
+        let (first, length) = (self.operations.first()?, |it: &Operation| it.end_or(self.now).since(it.start.best));
+        if first.kind == kind::WAIT_PREDECESSOR {
+            let admit = self.operations.iter().find(|it| it.kind == kind::ADMIT);
+            let time = admit.map_or(length(first), |admit| admit.start.best.since(first.start.best));
+            let (stopping, retry) = (words::seconds(length(first)), words::seconds(time - length(first)));
+            let summary = format!(
+                "The static pod waited {stopping} s for its earlier version to stop, and {retry} s more for the kubelet to try again"
+            );
+            return Some(self.diagnosis(code::PREDECESSOR_STOPPING, &first.subject, time, summary));
+        }
+        let stages = [
+            (kind::NODE_BOOT, "to boot"),
+            (kind::NODE_KUBELET, "for its kubelet"),
+            (kind::NODE_NETWORK, "for its network"),
+        ];
+        let parts =
+            || first.parts.iter().filter_map(|part| Some((part, stages.iter().find(|it| it.0 == part.kind)?.1)));
+        let (node, time) = (&parts().next()?.0.subject, parts().map(|(part, _)| length(part)).sum());
+        let each: Vec<_> = parts().map(|(part, words)| format!("{} s {words}", words::seconds(length(part)))).collect();
+        let summary = format!("The pod waited {} s for the new node {node}: {}", words::seconds(time), each.join(", "));
+        (time >= NEW_NODE).then(|| self.diagnosis(code::NODE_BOOT, node, time, summary))
     }
 
     fn of_a_shared_claim(&self, spec: &PodSpec) -> Option<Diagnosis> {

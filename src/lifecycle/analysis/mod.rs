@@ -6,8 +6,9 @@ mod failures;
 mod findings;
 mod remedies;
 mod sli;
+pub mod stopping;
 mod what_if;
-mod words;
+pub mod words;
 
 pub use self::findings::Circumstances;
 

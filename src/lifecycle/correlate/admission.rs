@@ -1,6 +1,6 @@
 //! From the pod's creation to the start of its set-up.
 
-use super::{EvidenceWindow, lags, sandbox, volume};
+use super::{EvidenceWindow, lags, node_boot, sandbox, volume};
 use crate::lifecycle::bounds::{Bounds, first_of};
 use crate::lifecycle::evidence::Evidence;
 use crate::lifecycle::fact::Source;
@@ -35,10 +35,12 @@ pub fn creation(spec: &PodSpec, pod: &Evidence) -> Bounds {
 pub fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option<Time>) -> (Vec<Operation>, Rest) {
     let EvidenceWindow { spec, pod, .. } = *window;
     let arrival = arrival(spec, pod);
-    let scheduled = spec.mirror.is_none().then(|| Operation::new(kind::SCHEDULE, "", due.at, Some(arrival)));
+    let predecessor = predecessor(window, arrival);
+    let admitted = predecessor.as_ref().and(pod.directory).map_or(arrival, Bounds::file);
+    let scheduled = spec.mirror.is_none().then(|| schedule(window, due.at, arrival)).or(predecessor);
     let rejection = pod.status.finished.as_ref().filter(|it| !it.succeeded && !it.reason.is_empty());
 
-    let mut admit = Operation::new(kind::ADMIT, "", arrival, set_up_begins(window));
+    let mut admit = Operation::new(kind::ADMIT, "", admitted, set_up_begins(window));
     match rejection {
         _ if admit.end.is_some() => {}
         Some(rejection) if followed.is_none() && !window.under_way => {
@@ -51,6 +53,19 @@ pub fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option<Time>)
         _ => {}
     }
     (scheduled.into_iter().chain([admit]).collect(), Rest::Awaited)
+}
+
+fn schedule(window: &EvidenceWindow<'_>, created: Bounds, arrival: Bounds) -> Operation {
+    let parts = window.node.boot.map(|boot| node_boot::parts(boot, &window.spec.node, created.best, arrival.best));
+    Operation { parts: parts.unwrap_or_default(), ..Operation::new(kind::SCHEDULE, "", created, Some(arrival)) }
+}
+
+/// The wait of a static pod whose earlier version stopped after its manifest was read.
+fn predecessor(window: &EvidenceWindow<'_>, arrival: Bounds) -> Option<Operation> {
+    let (uid, stopped) = window.pod.predecessor.as_ref().filter(|(_, stopped)| stopped.best > arrival.best)?;
+    let mut wait = Operation::new(kind::WAIT_PREDECESSOR, &window.spec.name, arrival, Some(*stopped));
+    wait.set("podspan.predecessor.uid", &**uid);
+    window.pod.directory.is_none_or(|made| stopped.earliest <= made).then_some(wait)
 }
 
 /// When the volume manager took up the pod's volumes, or else when its sync went on to the claims or the sandbox.

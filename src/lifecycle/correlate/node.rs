@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::leases::{Leases, RELEASE};
 use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN, keep_first};
 use crate::lifecycle::evidence::Coverage;
-use crate::lifecycle::fact::{Fact, LayerStage, What};
+use crate::lifecycle::fact::{Fact, LayerStage, NodeBoot, What};
 use crate::lifecycle::image;
 use crate::lifecycle::time::{Micros, Time};
 
@@ -19,6 +19,7 @@ pub struct Node {
     pub coverage: Coverage,
     /// When each pod that now awaits an image asked for it.
     pub awaiting_pull: BTreeMap<String, Time>,
+    pub boot: Option<NodeBoot>,
     /// Some sandbox's networks ended out of their order, so the runtime sets them up side by side.
     pub(super) networks_overlap: bool,
     pub(super) leases: Leases,
@@ -115,6 +116,7 @@ impl Node {
             }),
             What::StagingBegun { staging } => self.stagings.note(staging, at, |begun| *begun = Some(at).max(*begun)),
             What::ContainerLogLinked { id } => self.log_links.note(id, at, |linked| keep_first(linked, at)),
+            What::NodeBoot(boot) => self.boot = Some(*boot),
             What::Layer(stage) => remember(&mut self.layers, (at, *stage)),
             What::Claims(_) => remember(&mut self.checkpoints, at),
             _ => {}

@@ -6,6 +6,7 @@
 
 mod pod;
 mod pod_wants;
+mod stopping;
 mod table;
 mod timescale;
 
@@ -18,11 +19,12 @@ use self::table::{PodTable, Tracked};
 use self::timescale::Timescale;
 use super::analysis::after_ready;
 use super::bounds::first_of;
-use super::correlate::Node;
+use super::correlate::{Node, stop};
 use super::evidence::{CATCHING_UP, Instance};
 use super::fact::{Fact, Source, What};
 use super::image;
 use super::startup::Startup;
+use super::termination::Termination;
 use super::time::{Micros, Time};
 use super::trace::Outcome;
 use super::wants::Wants;
@@ -76,7 +78,10 @@ pub struct Engine {
     node: Node,
     pods: PodTable,
     outputs: VecDeque<Output>,
+    terminations: VecDeque<Termination>,
+
     wants_changed: bool,
+    closed: bool,
 }
 
 impl Engine {
@@ -89,13 +94,18 @@ impl Engine {
             node: Node::default(),
             pods: PodTable::new(settings.stuck_after),
             outputs: VecDeque::new(),
+            terminations: VecDeque::new(),
+
             wants_changed: false,
+            closed: false,
         }
     }
 
     pub fn handle(&mut self, now: Time, fact: &Fact) {
-        if let What::ClockStepped { by } = fact.what {
-            return self.timescale.step(fact.at, by);
+        match fact.what {
+            What::ClockStepped { by } => return self.timescale.step(fact.at, by),
+            What::Object(_) => return,
+            _ => {}
         }
         let now = self.timescale.now(now);
         let (stamped, converted) = (fact, self.timescale.inward(fact, now));
@@ -119,6 +129,11 @@ impl Engine {
             let other_pods = self.pods.on_time().saturating_sub(1) as u32;
             self.update(&fact.pod, |pod, node| pod.note(fact, stamped, &node.coverage, other_pods));
         }
+        match &fact.what {
+            What::Spec(spec) if spec.mirror.is_some() => self.find_predecessor(&fact.pod),
+            What::NodeBoot(_) => self.wants_changed = true,
+            _ => {}
+        }
         if bears_on_pulls {
             for uid in self.node.awaiting_pull.keys().cloned().collect::<Vec<_>>() {
                 self.update(&uid, |_, _| {});
@@ -141,11 +156,12 @@ impl Engine {
 
     /// Ends the input: finishes the startups that are over, and describes the rest as they stand.
     pub fn close(&mut self) {
-        self.backlog_until = Time::MIN;
+        (self.backlog_until, self.closed) = (Time::MIN, true);
         for uid in self.pods.all().map(|(uid, _)| uid.clone()).collect::<Vec<_>>() {
             if let Some(tracked) = self.pods.get_mut(&uid) {
                 tracked.finish = tracked.finish.map(|_| self.now);
                 tracked.refresh = Some(self.now);
+                tracked.stop_due = tracked.stop_due.map(|_| self.now);
             }
             self.wake(&uid, self.now);
         }
@@ -159,10 +175,19 @@ impl Engine {
         self.outputs.pop_front()
     }
 
+    /// A termination under way, again and again, and then once as it ended.
+    pub fn poll_termination(&mut self) -> Option<Termination> {
+        self.terminations.pop_front()
+    }
+
     /// What is due, as things for the sources to look at, if that has changed.
     pub fn poll_wants(&mut self) -> Option<Wants> {
         let pods = self.pods.starting().filter_map(|(uid, tracked)| Some((uid, tracked.wants.as_ref()?)));
-        std::mem::take(&mut self.wants_changed).then(|| PodWants::gather(pods, |image| self.is_in_use(image)))
+        std::mem::take(&mut self.wants_changed).then(|| Wants {
+            stopping: self.pods.all().filter(|(_, it)| it.stop_due.is_some()).map(|(uid, _)| uid.clone()).collect(),
+            node_boot: self.node.boot.is_none() && self.pods.starting().any(|(_, it)| it.pod.waited_for_a_node()),
+            ..PodWants::gather(pods, |image| self.is_in_use(image))
+        })
     }
 
     /// How many more pods are starting than a node can start without slowing down.
@@ -227,11 +252,54 @@ impl Engine {
             tracked.just_ready = None;
             self.outputs.push_back(Output::Amended(self.timescale.outward(Arc::new(amended))));
         }
+        if tracked.pod.is_stopping() {
+            self.wants_changed |= tracked.stop_due.is_none();
+            tracked.stop_due = first_of([tracked.stop_due, Some(next_tick(self.now, SETTLING))]);
+        }
+        tracked.pod.forget_if_gone(&self.node);
         self.pods.reindex(uid);
+    }
+
+    /// A static pod's new version has its name and another UID.
+    fn find_predecessor(&mut self, uid: &str) {
+        let Some(spec) = self.pods.get(uid).and_then(|tracked| tracked.pod.spec.clone()) else { return };
+        let earlier = self.pods.all().filter_map(|(other, Tracked { pod, .. })| {
+            let known = pod.spec.as_ref().filter(|it| it.mirror.is_some() && other != uid)?;
+            let stopped = stop::sandbox_stopped(&pod.evidence, &self.node).or(pod.sandbox_stopped)?;
+            (known.namespace == spec.namespace && known.name == spec.name).then_some((other.clone(), stopped))
+        });
+        let latest = earlier.max_by_key(|(_, stopped)| *stopped);
+        self.update(uid, |pod, _| pod.evidence.predecessor = latest);
+    }
+
+    fn wake_termination(&mut self, uid: &str, until: Time) {
+        let Some(tracked) = self.pods.get_mut(uid) else { return };
+        if tracked.stop_due.take_if(|due| *due <= self.now).is_none() {
+            return;
+        }
+        let Some(mut termination) = stopping::describe(uid, &tracked.pod, &self.node, self.now) else { return };
+        self.timescale.move_outward(&mut termination);
+        match termination.end.map(|end| end - self.timescale.offset()) {
+            Some(end) if self.now < end + SETTLING && !self.closed => tracked.stop_due = Some(end + SETTLING),
+            Some(end) => {
+                tracked.pod.stopped = true;
+                tracked.pod.forget_if_gone(&self.node);
+                self.wants_changed = true;
+                // One that ended before the agent began was the last agent's to report.
+                self.terminations.extend((Some(end) > self.node.coverage.began).then_some(termination));
+            }
+            None => {
+                let pause = Micros(termination.duration().0 / 20).clamp(Micros::SECOND, Micros::seconds(8));
+                tracked.stop_due = Some(next_tick(until + pause, SETTLING));
+                termination.stuck = termination.duration() > self.settings.stuck_after;
+                self.terminations.extend((self.settings.progress || self.closed).then_some(termination));
+            }
+        }
     }
 
     /// `until` is the time that the engine is being advanced to.
     fn wake(&mut self, uid: &str, until: Time) {
+        self.wake_termination(uid, until);
         let excess = self.excess_starting_pods();
         let Some(tracked) = self.pods.get_mut(uid) else { return };
         let now = self.now;
@@ -264,6 +332,7 @@ impl Engine {
             self.node.awaiting_pull.remove(uid);
             if let Some(end) = startup.end {
                 tracked.pod.settle(end);
+                tracked.pod.forget_if_gone(&self.node);
                 self.wants_changed |= tracked.wants.take().is_some();
                 let startup = Arc::new(startup);
                 tracked.just_ready = (startup.outcome == Outcome::Ready).then(|| Arc::clone(&startup));

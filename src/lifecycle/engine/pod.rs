@@ -6,7 +6,7 @@ use super::pod_wants::Pending;
 use crate::lifecycle::analysis;
 use crate::lifecycle::bounds::{Bounds, first_of, keep_first};
 use crate::lifecycle::correlate::restarts::{self, Restart};
-use crate::lifecycle::correlate::{self, EvidenceWindow, Node};
+use crate::lifecycle::correlate::{self, EvidenceWindow, Node, stop};
 use crate::lifecycle::evidence::{Coverage, Evidence, StatusObservation, ready_until};
 use crate::lifecycle::fact::{ContainerStage, Fact, Phase as PodPhase, PodStatus, Source, What};
 use crate::lifecycle::layout::{Ending, PodAttempt};
@@ -23,8 +23,12 @@ pub struct Pod {
     pub state: TrackingState,
     /// When it left the API.
     pub gone: Option<Time>,
+    /// Its termination has been reported.
+    pub stopped: bool,
+    /// When its sandbox stopped, which a static pod's successor asks after the rest is forgotten.
+    pub sandbox_stopped: Option<Bounds>,
     /// Of its first startup.
-    first_trace: Option<TraceId>,
+    pub first_trace: Option<TraceId>,
     /// The latest status and its delivery. It may turn out to be of a startup that is not yet known of.
     latest: Option<(Time, PodStatus)>,
 }
@@ -102,6 +106,7 @@ impl Pod {
         let put_back = self.gone.take().is_some() && received(spec) > received(&known);
         if put_back && !matches!(self.state, TrackingState::Starting(_)) {
             (self.state, self.first_trace, self.latest) = (TrackingState::Unknown, Some(trace()), None);
+            (self.evidence.stop, self.stopped) = Default::default();
         } else {
             self.spec = Some(known);
         }
@@ -114,9 +119,26 @@ impl Pod {
         if !(mirror && self.evidence.live_sandbox().is_some()) {
             keep_first(&mut self.evidence.status.deleted, at);
         }
-        if matches!(self.state, TrackingState::Settled { .. }) {
+    }
+
+    /// Drops the evidence of a pod that is gone, once nothing more is to be reported of it.
+    pub fn forget_if_gone(&mut self, node: &Node) {
+        if self.gone.is_some() && matches!(self.state, TrackingState::Settled { .. }) && !self.is_stopping() {
+            self.sandbox_stopped = stop::sandbox_stopped(&self.evidence, node).or(self.sandbox_stopped);
             self.evidence = Evidence::default();
         }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        !self.stopped
+            && self.evidence.stop.request.is_some()
+            && self.spec.as_ref().is_some_and(|it| it.mirror.is_none())
+    }
+
+    /// Whether it waited long enough to be scheduled for the node's own start to matter.
+    pub fn waited_for_a_node(&self) -> bool {
+        let waited = |spec: &PodSpec| correlate::arrival(spec, &self.evidence).best.since(spec.created);
+        self.spec.as_ref().is_some_and(|spec| spec.mirror.is_none() && waited(spec) > Micros::seconds(3))
     }
 
     /// Decides whether a pod that is new to the engine is starting, or did so long ago.
@@ -250,9 +272,6 @@ impl Pod {
     pub fn settle(&mut self, end: Time) {
         self.state = TrackingState::Settled { since: end };
         self.evidence.forget_set_up();
-        if self.gone.is_some() {
-            self.evidence = Evidence::default();
-        }
         self.begin_again_if_restarted();
     }
 }

@@ -31,6 +31,8 @@ pub struct Tracked {
     pub refresh: Option<Time>,
     pub finish: Option<Time>,
     pub forget: Option<Time>,
+    /// Set while it is stopping: when its termination is next looked at.
+    pub stop_due: Option<Time>,
     /// It is not called stuck before this.
     pub stuck_not_before: Option<Time>,
     pub wants: Option<PodWants>,
@@ -109,7 +111,7 @@ impl PodTable {
     pub fn reindex(&mut self, uid: &str) {
         let Some(tracked) = self.pods.get_mut(uid) else { return };
         let (stuck, probation) = (tracked.stuck_at(self.stuck_after), tracked.probation_ends());
-        let deadline = first_of([tracked.refresh, tracked.finish, tracked.forget, stuck, probation]);
+        let deadline = first_of([tracked.refresh, tracked.finish, tracked.forget, tracked.stop_due, stuck, probation]);
         move_entry(&mut self.deadlines, uid, std::mem::replace(&mut tracked.deadline, deadline), deadline);
 
         let group = Group::of(&tracked.pod);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::lifecycle::fact::Fact;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::Trace;
 
 /// Older settings of the clock are forgotten.
 const ERA_LIMIT: usize = 8;
@@ -70,15 +71,16 @@ impl Timescale {
 
     /// Moves the startup to the node's present clock.
     pub fn outward(&self, mut startup: Arc<Startup>) -> Arc<Startup> {
-        if self.offset() == Micros::ZERO {
-            return startup;
-        }
-        let Startup { start, end, as_of, subject, steps, .. } = Arc::make_mut(&mut startup);
-        let of_steps = steps.iter_mut().flat_map(|step| step.end.iter_mut().chain([&mut step.start]));
-        for time in [start, as_of].into_iter().chain(end).chain(&mut subject.ready_to_start_containers).chain(of_steps)
-        {
-            *time = *time + self.offset();
+        if self.offset() != Micros::ZERO {
+            let startup = Arc::make_mut(&mut startup);
+            self.move_outward(startup);
+            startup.subject.ready_to_start_containers.iter_mut().for_each(|time| *time = *time + self.offset());
         }
         startup
+    }
+
+    pub fn move_outward<S>(&self, Trace { start, end, as_of, steps, .. }: &mut Trace<S>) {
+        let of_steps = steps.iter_mut().flat_map(|step| step.end.iter_mut().chain([&mut step.start]));
+        [start, as_of].into_iter().chain(end).chain(of_steps).for_each(|time| *time = *time + self.offset());
     }
 }

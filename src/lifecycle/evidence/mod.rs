@@ -5,6 +5,7 @@ mod attempts;
 mod container;
 mod coverage;
 mod status;
+mod stop;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +13,7 @@ pub use attempts::{Alike, Attempt, Attempts};
 pub use container::{ContainerEvidence, Ended, Instance, has_failed};
 pub use coverage::{CATCHING_UP, Coverage};
 pub use status::{StatusEvidence, StatusObservation, ready_until};
+pub use stop::{Exec, StopEvidence, StopRequest};
 
 use super::bounds::{Bounds, keep_best, keep_first};
 use super::fact::{
@@ -45,6 +47,9 @@ pub struct Evidence {
     /// The latest few changes of its listeners.
     pub listeners: BTreeMap<Time, Vec<Listener>>,
     pub status: StatusEvidence,
+    pub stop: StopEvidence,
+    /// For a static pod: the UID of its earlier version, and when the last of that stopped.
+    pub predecessor: Option<(String, Bounds)>,
     /// The latest account of each Event, oldest first.
     pub warnings: Vec<(Time, Warning)>,
     pub reported: Vec<(Time, ReportedStep)>,
@@ -90,6 +95,7 @@ impl Evidence {
         if fact.source.is_runtime() || fact.source == Source::Files {
             self.last_sign = self.last_sign.max(Some(at));
         }
+        self.stop.note(fact);
         match &fact.what {
             What::Spec(_) => keep_first(&mut self.sighted, at),
             What::Status(status) => {
@@ -101,6 +107,8 @@ impl Evidence {
                 }
             }
             What::PodDirectory => keep_first(&mut self.directory, at),
+            // Once the pod is being stopped, a volume that goes has not failed.
+            What::Volume { .. } if self.stop.request.is_some_and(|request| request.at.best <= at) => {}
             What::Volume { directory, stage } => {
                 if let Some(volume) = named(&mut self.volumes, directory) {
                     volume.note(at, stage);
@@ -216,6 +224,7 @@ impl VolumeEvidence {
             VolumeStage::StagedAs { staging } => self.staging = Some(staging.clone()),
             VolumeStage::Mounted => keep_first(&mut self.mounted, at),
             VolumeStage::RootChanged => keep_first(&mut self.root_changed, at),
+            VolumeStage::Held => {}
             VolumeStage::Removed => self.removed.note(&at, at, |()| {}),
         }
     }

@@ -33,6 +33,13 @@ fn last_stage(attempt: &PodAttempt) -> Option<usize> {
     stages.max_by_key(rank).map(|(index, _)| index)
 }
 
+/// The same for steps that depend on nothing but their order in time.
+pub fn mark_by_time(steps: &mut [Operation], from: Time, until: Time) -> Vec<Operation> {
+    let mut holes = Vec::new();
+    share(steps, from, until, &mut |from, until| holes.push(unexplained(from, until)));
+    holes
+}
+
 /// Shares out `from..until` among steps, the one that ends last first, and reports what is left.
 fn share(steps: &mut [Operation], from: Time, until: Time, left: &mut dyn FnMut(Time, Time)) {
     let mut order: Vec<usize> = (0..steps.len()).collect();
@@ -57,7 +64,7 @@ fn share(steps: &mut [Operation], from: Time, until: Time, left: &mut dyn FnMut(
     }
 }
 
-fn unexplained(from: Time, until: Time) -> Operation {
+pub fn unexplained(from: Time, until: Time) -> Operation {
     let hole = Operation::new(kind::WAIT_UNEXPLAINED, "", Bounds::inferred(from), Some(Bounds::inferred(until)));
     Operation { critical: until.since(from), ..hole }
 }

@@ -1,7 +1,7 @@
 //! The one evaluator of the rules. It walks a plan, places each stage's operations from where the stage was due,
 //! and names the gaps between them. It does not know where the operations come from.
 
-mod critical_path;
+pub mod critical_path;
 mod gaps;
 mod stage;
 pub mod steps;
@@ -59,8 +59,8 @@ pub enum Ending {
 impl Ending {
     pub fn of(outcome: Outcome) -> Self {
         match outcome {
-            Outcome::Starting => Self::UnderWay,
-            Outcome::Completed => Self::Completes,
+            _ if outcome.is_under_way() => Self::UnderWay,
+            Outcome::Completed | Outcome::Complete | Outcome::Stopped | Outcome::Scheduled => Self::Completes,
             _ => Self::Interrupts,
         }
     }
@@ -138,7 +138,7 @@ impl PodAttempt {
 }
 
 /// Keeps a step within these times, and its parts within it.
-fn confine(step: &mut Operation, from: Time, until: Time, ending: Ending) {
+pub fn confine(step: &mut Operation, from: Time, until: Time, ending: Ending) {
     let within = |bounds: Bounds, from: Time| bounds.moved_to(bounds.best.within(from, until));
     step.start = within(step.start, from);
     if step.end.is_none() && ending != Ending::UnderWay {

@@ -28,12 +28,17 @@ pub fn flatten(trace: TraceId, attempts: Vec<PodAttempt>, reported: &[(Time, Rep
     }
     operations.sort_by_key(|operation| operation.start.best);
     drop_twin_waits(&mut operations);
-    let omitted = limit(&mut operations);
+    let omitted = limit(&mut operations, STEP_LIMIT);
+    (number(trace, operations), omitted)
+}
 
+/// Gives operations their ids and attempt numbers, and sorts them by start.
+pub fn number(trace: TraceId, mut operations: Vec<Operation>) -> Vec<Step> {
+    operations.sort_by_key(|operation| operation.start.best);
     let mut flat = Flattener { trace, attempts: HashMap::new(), steps: Vec::with_capacity(operations.len() * 2) };
     operations.into_iter().for_each(|operation| flat.add(operation, None));
     flat.steps.sort_by_key(|step| step.start);
-    (flat.steps, omitted)
+    flat.steps
 }
 
 /// Puts a step from outside under the work that encloses it, or hands it back.
@@ -79,15 +84,15 @@ fn drop_twin_waits(operations: &mut Vec<Operation>) {
 }
 
 /// Leaves out the least critical steps past the limit. One unexplained wait takes over their shares.
-fn limit(operations: &mut Vec<Operation>) -> u32 {
+pub fn limit(operations: &mut Vec<Operation>, most: usize) -> u32 {
     let size = |operation: &Operation| 1 + operation.parts.len();
     let total: usize = operations.iter().map(size).sum();
-    if total <= STEP_LIMIT {
+    if total <= most {
         return 0;
     }
-    let share = |operation: &Operation| operation.critical + operation.parts.iter().map(|part| part.critical).sum();
+    let share = Operation::whole_share;
     operations.sort_by_key(|operation| std::cmp::Reverse((operation.end.is_none(), share(operation))));
-    let mut room = STEP_LIMIT - 1;
+    let mut room = most - 1;
     let fitting = operations
         .iter()
         .take_while(|operation| room.checked_sub(size(operation)).map(|left| room = left).is_some())

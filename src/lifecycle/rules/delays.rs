@@ -33,12 +33,18 @@ pub const CRASH_BACKOFF: Backoff = Backoff { first: Micros::seconds(10), most: M
 #[cfg(all(feature = "run", target_os = "linux"))]
 pub const RUNTIME_CALL: Micros = Micros::seconds(120);
 /// The least time between SIGTERM and SIGKILL. `kuberuntime/kuberuntime_manager.go`, `minimumGracePeriodInSeconds`.
-#[cfg(all(feature = "run", target_os = "linux"))]
 pub const MINIMAL_GRACE: Micros = Micros::seconds(2);
 /// Measured: a status that is later than this was held up by a dead watch. The lab's slow API reaches 10 s.
 pub const LONGEST_STATUS_UPDATE: Micros = Micros::seconds(60);
 /// Measured: the usual time from the end of a sync until the first probe of a container that it started.
 pub const FIRST_PROBE: Micros = Micros::millis(700);
+
+/// The longest pause before the scheduler tries a pod again once room has been made, with its flush of 1 s.
+/// `pkg/scheduler/backend/queue/scheduling_queue.go`, `DefaultPodMaxBackoffDuration`.
+pub const SCHEDULER_BACKOFF: Micros = Micros::seconds(11);
+/// Measured: the longest that a workload's controller takes from a change to its next act. It counts
+/// `minReadySeconds` in whole seconds, and a Deployment acts through its ReplicaSets.
+pub const CONTROLLER: Micros = Micros::millis(2500);
 
 /// Measured: how much later than its timers the kubelet can act, while this many other pods are starting.
 pub fn lateness(other_pods: u32) -> Micros {

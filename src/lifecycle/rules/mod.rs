@@ -2,6 +2,7 @@
 //!
 //! Paths in backticks are files of Kubernetes 1.34 under `pkg/kubelet/`, unless they begin with `pkg/`.
 
+pub mod controllers;
 pub mod delays;
 pub mod exits;
 mod plan;

@@ -1,8 +1,8 @@
 //! When and in which order a pod's containers are stopped. Numbers index the spec's containers.
 
-#[cfg(all(feature = "run", target_os = "linux"))]
-use crate::lifecycle::spec::Role;
-use crate::lifecycle::spec::{PodSpec, RestartPolicy};
+use super::delays::MINIMAL_GRACE;
+use crate::lifecycle::spec::{PodSpec, RestartPolicy, Role};
+use crate::lifecycle::time::Micros;
 
 /// Whether a lost sandbox is replaced. If not, the pod has failed. `kuberuntime/kuberuntime_manager.go`,
 /// `computePodActions`.
@@ -12,10 +12,17 @@ pub fn replaces_a_lost_sandbox(pod: &PodSpec, has_made_a_container: bool) -> boo
 
 /// Which of the `running` containers get their signal now, as the pod ends: all but the sidecars together, then
 /// the sidecars one by one, the last first. `kuberuntime/kuberuntime_termination_order.go`.
-#[cfg(all(feature = "run", target_os = "linux"))]
 pub fn next_to_stop(pod: &PodSpec, running: impl Iterator<Item = usize>) -> Vec<usize> {
     let (mut sidecars, others): (Vec<_>, Vec<_>) = running.partition(|&it| pod.containers[it].role == Role::Sidecar);
     if others.is_empty() { Vec::from_iter(sidecars.pop()) } else { others }
+}
+
+/// How long a container gets from SIGTERM to SIGKILL. All preStop hooks begin at once, a sidecar's too. Then it waits
+/// for its turn. Both are taken off the grace period in whole seconds. `kuberuntime/kuberuntime_container.go`,
+/// `killContainer`.
+pub fn time_to_exit(grace: Micros, hook: Micros, turn: Micros) -> Micros {
+    let whole = |time: Micros| Micros::seconds(time.0 / Micros::SECOND.0);
+    (grace - whole(hook) - whole(turn)).max(MINIMAL_GRACE)
 }
 
 /// Which of the `remaining` containers is removed next, before all start again: regular ones first, and last the

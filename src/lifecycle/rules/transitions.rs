@@ -55,7 +55,11 @@ impl Progress {
     /// Moves past an operation, or into one that is still running.
     pub fn advance(&mut self, plan: &Plan, unit: Unit, operation: &Operation) {
         let wait = match unit {
+            // A static pod is not woken when its predecessor has stopped, but asks again like a failed sync.
+            // `pod_workers.go`, `allowPodStart`.
+            _ if operation.kind == kind::WAIT_PREDECESSOR => Wait::Retry { of: kind::ADMIT, failures: 1 },
             _ if kind::is_wait(&operation.kind) => Wait::None,
+
             Unit::Container(index) => self.in_container(plan, &plan.spec.containers[index], operation),
             _ => self.in_set_up(plan, unit, operation),
         };
@@ -116,6 +120,7 @@ impl Progress {
         if operation.failure.is_some() {
             return self.retry(kind::ALL.iter().find(|kind| **kind == operation.kind).unwrap_or(&""), operation);
         }
+
         self.reached = (operation.end.is_some() && operation.kind != kind::SCHEDULE).then_some(Milestone::Done);
         // Volumes are set up beside the sync, which looks for them. `kubelet.go`, `SyncPod`.
         match unit {

@@ -84,7 +84,7 @@ fn a_queued_pull_can_be_made_early_or_in_parallel() {
 fn merging_init_containers_saves_their_overhead_and_not_their_work() {
     let mut story = Story::new("containers: [{name: a, role: init}, {name: b, role: init}, {name: app}]");
     story.sandbox("s", 120, 300).launch("a-0", 305).exit("a-0", 500, 0).launch("b-0", 1300).exit("b-0", 5000, 0);
-    assert_eq!(advised(story.launch("app-0", 5300).ready(6000)), expected([("spec.initContainers", 905)]));
+    assert_eq!(advised(story.launch("app-0", 5300).ready(6000)), expected([("spec.initContainers", 1000)]));
 }
 
 #[test]

@@ -11,7 +11,8 @@ fn every_kind_and_reason_has_a_row_in_the_manual() {
     let has_row = |name: &str| {
         page.lines().filter_map(|row| row.split('|').nth(1)).any(|cell| cell.contains(&format!("`{name}`")))
     };
-    let missing: Vec<_> = kind::ALL.iter().chain(reason::ALL).filter(|name| !has_row(name)).collect();
+    let lists = [kind::ALL, kind::OF_SCHEDULING, kind::OF_TERMINATIONS, kind::OF_ROLLOUTS, reason::ALL];
+    let missing: Vec<_> = lists.into_iter().flatten().filter(|name| !has_row(name)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 

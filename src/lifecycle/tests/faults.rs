@@ -92,3 +92,12 @@ fn a_container_that_the_kubelet_stopped_neither_crashed_nor_became_ready() {
 fn crashes_before_a_moment_of_readiness_are_failed_steps() {
     assert_eq!(failures(&last("crashloop-ready")), [("run", "exited"); 2]);
 }
+
+#[test]
+fn a_static_pod_waits_for_its_earlier_version_and_then_for_the_kubelets_retry() {
+    let outputs = replay("static-update");
+    let startup = outputs.iter().map(Output::startup).max_by_key(|startup| (startup.start, startup.as_of)).unwrap();
+    let waits = ["wait.predecessor", "wait.backoff", "wait.unexplained"].map(|kind| lengths(startup, kind));
+    assert_eq!(waits, [vec![7202], vec![7541], vec![]]);
+    assert_eq!(startup.findings[0].code, "predecessor_stopping");
+}

@@ -11,4 +11,5 @@ mod ordinary;
 mod properties;
 pub mod recordings;
 mod restarts;
+mod stopping;
 pub mod story;

@@ -90,14 +90,15 @@ impl Poller {
             let began = Instant::now();
             let (wants, sent) = (self.wants.borrow_and_update().clone(), outlet.sent());
             let streaming = *self.events_up.borrow_and_update() == Some(true);
-            self.survey.keep_only(&wants.starting);
+            let followed = &wants.starting | &wants.stopping;
+            self.survey.keep_only(&followed);
             if streaming {
                 self.images = Images::default();
                 self.survey.look(&(&wants.starting - &caught_up), runtime, outlet).await?;
                 caught_up.clone_from(&wants.starting);
             } else {
                 self.images.look(&wants.images, runtime, outlet).await?;
-                self.survey.look(&wants.starting, runtime, outlet).await?;
+                self.survey.look(&followed, runtime, outlet).await?;
                 if wants != Wants::default() {
                     if outlet.sent() != sent {
                         last_change = began;

@@ -18,23 +18,26 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::schedule::{Read, Schedule};
 use super::cluster;
-use super::options::Options;
+use super::options::{ClusterOptions, Options};
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::convert;
-use crate::lifecycle::fact::{Warning, What};
+use crate::lifecycle::fact::What;
 use crate::lifecycle::time::Time;
 use crate::lifecycle::wants::Wants;
 
 const EVENT_LIMIT: u32 = 100;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Makes a fact of an Event that matters.
+type Convert = Box<dyn Fn(&Event) -> Option<(Time, What)> + Send + Sync>;
+
 pub struct Events {
     kubeconfig: Option<PathBuf>,
-    keep_workload_output: bool,
+    convert: Convert,
     wants: watch::Receiver<Wants>,
     schedule: Schedule,
     /// Each starting pod's latest list.
-    reported: HashMap<String, Vec<(Time, Warning)>>,
+    reported: HashMap<String, Vec<(Time, What)>>,
     /// After a refusal, only a successful read shows that the source works.
     refused: bool,
 }
@@ -46,14 +49,21 @@ enum Error {
 
 impl Events {
     pub fn new(options: &Options, wants: watch::Receiver<Wants>) -> Self {
-        Self {
-            kubeconfig: options.kubeconfig.clone(),
-            keep_workload_output: options.keep_workload_output,
-            wants,
-            schedule: Schedule::new(options.events_per_minute, Instant::now()),
-            reported: HashMap::new(),
-            refused: false,
-        }
+        let keep_workload_output = options.keep_workload_output;
+        let convert =
+            move |event: &Event| convert::warning(event, keep_workload_output).map(|(at, it)| (at, What::Warning(it)));
+        Self::with(options.kubeconfig.clone(), options.events_per_minute, wants, Box::new(convert))
+    }
+
+    /// The troubled objects are then pods with no node, and workloads.
+    pub fn for_cluster(options: &ClusterOptions, wants: watch::Receiver<Wants>) -> Self {
+        let convert = |event: &Event| convert::object::event(event).map(|(at, it)| (at, What::Object(it.into())));
+        Self::with(options.kubeconfig.clone(), options.events_per_minute, wants, Box::new(convert))
+    }
+
+    fn with(kubeconfig: Option<PathBuf>, per_minute: u32, wants: watch::Receiver<Wants>, convert: Convert) -> Self {
+        let schedule = Schedule::new(per_minute, Instant::now());
+        Self { kubeconfig, convert, wants, schedule, reported: HashMap::new(), refused: false }
     }
 
     async fn next_read(&mut self) -> Read {
@@ -79,10 +89,10 @@ impl Events {
     }
 
     async fn report(&mut self, pod: String, events: &[Event], outlet: &Outlet) {
-        let warnings: Vec<_> = events.iter().filter_map(|it| convert::warning(it, self.keep_workload_output)).collect();
+        let warnings: Vec<_> = events.iter().filter_map(&self.convert).collect();
         let before = self.reported.remove(&pod).unwrap_or_default();
         for (at, warning) in warnings.iter().filter(|warning| !before.contains(warning)) {
-            outlet.send(*at, &pod, What::Warning(warning.clone())).await;
+            outlet.send(*at, &pod, warning.clone()).await;
         }
         self.reported.insert(pod, warnings);
     }

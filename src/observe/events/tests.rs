@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::*;
+use crate::lifecycle::fact::Warning;
 use crate::lifecycle::fact::{Fact, Source};
 use crate::lifecycle::wants::Troubled;
 use crate::observe::supervisor::supervise;

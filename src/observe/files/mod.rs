@@ -28,6 +28,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
+pub use self::dating::born;
 use self::mounts::Awaited;
 use self::ownership::{Ownership, STAT_LIMIT};
 use self::place::{CSI_DRIVERS, Place};
@@ -130,6 +131,7 @@ impl Observer for Files {
             let gap = last_look.distance(before) - batching_delay.max(batching::interval()).into();
             let late =
                 gap > LATE + heartbeat.map_or(Micros::ZERO, |pause: Duration| (pause - HEARTBEAT.fastest).into());
+            tree.follow_unmounts(&self.wants.borrow().stopping);
             let (mut findings, failures) = tree.catch_up(inotify.file(), late).map_err(no_inotify)?;
             failures.iter().for_each(|failure| outlet.report(failure));
             // Asked here too, lest a run of events keep the table from its turn.

@@ -25,6 +25,9 @@ pub enum Place {
     Volumes,
     /// `pods/UID/volumes/PLUGIN`
     VolumesOf(String),
+    /// The last two again, for a pod that is stopping.
+    Unmounts,
+    UnmountsOf,
     /// `pods/UID/volumes/kubernetes.io~csi/NAME`, which holds the volume's mount point.
     CsiVolume(String),
     /// `pods/UID/volumeDevices`
@@ -81,6 +84,7 @@ impl Place {
             (Self::Pod, "plugins") => Self::Plugins,
             (Self::Volumes, _) => Self::VolumesOf(plugin_name(name).to_owned()),
             (Self::VolumesOf(plugin), _) if plugin == "csi" => Self::CsiVolume(name.to_owned()),
+            (Self::Unmounts, _) => Self::UnmountsOf,
             (Self::Devices, _) => Self::DevicesOf(plugin_name(name).to_owned()),
             (Self::Plugins, "kubernetes.io~empty-dir") => Self::Markers,
             (Self::Markers, _) => Self::Marker(name.strip_prefix("wrapped_").unwrap_or(name).to_owned()),
@@ -111,6 +115,10 @@ impl Place {
             (Self::VolumesOf(plugin), _) if plugin == "csi" || is_built_in(plugin) => begun(plugin),
             // Remote storage is mounted on this very entry, where even a stat can hang.
             (Self::VolumesOf(plugin), _) => return Ok(vec![found(changed(directory), begun(plugin))]),
+            // The kubelet renames a directory that it is about to empty.
+            (Self::UnmountsOf, _) if !name.contains('~') => {
+                return Ok(vec![found(changed(directory), volume(name, VolumeStage::Held))]);
+            }
             (Self::CsiVolume(name), "vol_data.json") => {
                 let (at, stages) = (made(), documents::csi_volume(path)?);
                 return Ok(stages.into_iter().map(|stage| found(at, volume(name, stage))).collect());
@@ -143,7 +151,7 @@ impl Place {
 
     pub fn vanished(&self, directory: &Path, name: &str, pod: &str) -> Option<Finding> {
         let what = match self {
-            Self::VolumesOf(_) | Self::DevicesOf(_) => volume(name, VolumeStage::Removed),
+            Self::VolumesOf(_) | Self::DevicesOf(_) | Self::UnmountsOf => volume(name, VolumeStage::Removed),
             Self::Namespaces => What::NamespaceRemoved { netns: name.to_owned() },
             _ => return None,
         };

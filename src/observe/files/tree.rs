@@ -26,6 +26,8 @@ pub struct Tree {
     roots: Vec<(PathBuf, Place)>,
     directories: BTreeMap<PathBuf, Directory>,
     to_scan: BTreeSet<PathBuf>,
+    /// The pods whose unmounts are followed.
+    stopping: BTreeSet<String>,
     roots_may_have_changed: bool,
     findings: Vec<Finding>,
     failures: Vec<Failure>,
@@ -47,6 +49,7 @@ impl Tree {
             roots,
             directories: BTreeMap::new(),
             to_scan: BTreeSet::new(),
+            stopping: BTreeSet::new(),
             roots_may_have_changed: true,
             findings: Vec::new(),
             failures: Vec::new(),
@@ -56,6 +59,22 @@ impl Tree {
     /// Watches have run out, so some changes show only when [`Self::catch_up`] is called unasked.
     pub fn lacks_watches(&self) -> bool {
         self.watches.lacks_ancestor() || self.directories.values().any(|directory| directory.watch.is_none())
+    }
+
+    /// A running pod's volumes have no watch, so each gets one again as the pod stops.
+    pub fn follow_unmounts(&mut self, stopping: &BTreeSet<String>) {
+        let Some(pods) = self.pods_root().filter(|_| *stopping != self.stopping) else { return };
+        let before = std::mem::replace(&mut self.stopping, stopping.clone());
+        for pod in before.difference(stopping) {
+            self.forget(&pods.join(pod).join("volumes"));
+        }
+        for pod in stopping.difference(&before) {
+            self.follow(&pods.join(pod).join("volumes"), Place::Unmounts, pod);
+        }
+    }
+
+    fn pods_root(&self) -> Option<PathBuf> {
+        self.roots.iter().find(|(_, place)| *place == Place::Pods).map(|(root, _)| root.clone())
     }
 
     /// What has happened, and what has gone wrong, since the last call; `late` if that was not just now.
@@ -213,7 +232,7 @@ impl Tree {
 
     /// Once the kubelet asks for its sandbox, a pod's own directory has nothing more to tell.
     fn retire(&mut self, request: &Finding) {
-        let Some((pods, _)) = self.roots.iter().find(|(_, place)| *place == Place::Pods).cloned() else { return };
+        let Some(pods) = self.pods_root() else { return };
         let top = pods.join(&request.pod);
         // A log directory can outlive an earlier pod with the same UID.
         if born(&top).is_some_and(|made| made - TICK <= request.at) {

@@ -24,5 +24,5 @@ export const clock = (seconds) => CLOCK.format(seconds * 1000);
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 export const podName = ({ pod }) => `${pod.namespace}/${pod.name}`;
 export const stepName = ({ kind, subject }) => `${kind} ${subject}`.trim();
-export const isWait = ({ kind }) => kind.startsWith("wait.");
+export const isWait = ({ kind }) => kind.startsWith("wait.") || kind.split(".")[0] === "schedule";
 export const nature = (step) => (step.outcome === "error" ? "failure" : isWait(step) ? "wait" : "work");

@@ -16,12 +16,12 @@ export function matches(startup, { q, namespace, outcome }) {
   );
 }
 
-export function list(shown, total, choice) {
-  const count = `${shown.length < total ? `${shown.length} of ` : ""}${total} ${total === 1 ? "startup" : "startups"}`;
-  return h("nav.list", { "aria-label": "Startups" },
+export function list(shown, total, choice, { noun, none }) {
+  const count = `${shown.length < total ? `${shown.length} of ` : ""}${total} ${noun}${total === 1 ? "" : "s"}`;
+  return h("nav.list", { "aria-label": `${noun[0].toUpperCase()}${noun.slice(1)}s` },
     h("div.count", {}, count, h("span", {}, "newest first")),
     shown.map((startup) => row(startup, startup.traceId === choice.startup)),
-    !shown.length && empty(total ? "No startup matches these filters." : "No pod has started on this node yet."));
+    !shown.length && empty(total ? `No ${noun} matches these filters.` : none));
 }
 
 function row(startup, selected) {
@@ -37,18 +37,18 @@ function row(startup, selected) {
     h("span.number.muted", {}, clock(epoch(startup.start))));
 }
 
-export function overview(shown) {
-  const times = shown.filter(({ outcome }) => outcome === "ready").map((startup) => startup.durationSeconds);
+export function overview(shown, { noun, outcomes: [underWay, good] }) {
+  const times = shown.filter(({ outcome }) => outcome === good).map((startup) => startup.durationSeconds);
   times.sort((first, second) => first - second);
   const percentile = (share) => (times.length ? duration(times[Math.ceil(share * times.length) - 1]) : "–");
-  const count = (outcome) => shown.filter((startup) => startup.outcome === outcome).length;
+  const count = (outcome) => [outcome[0].toUpperCase() + outcome.slice(1), shown.filter((it) => it.outcome === outcome).length];
   return [
-    h("div.title", {}, h("div", {}, h("h1", {}, "Recent startups"), h("span.muted", {}, "Choose one to see its waterfall."))),
+    h("div.title", {}, h("div", {}, h("h1", {}, `Recent ${noun}s`), h("span.muted", {}, "Choose one to see its waterfall."))),
     figures([
-      ["Starting", count("starting")],
-      ["Ready", times.length],
-      ["Failed", count("failed")],
-      ["Median to Ready", percentile(0.5)],
+      count(underWay),
+      count(good),
+      good !== "stopped" && count("failed"),
+      [good === "ready" ? "Median to Ready" : "Median", percentile(0.5)],
       ["95th percentile", percentile(0.95)],
     ]),
     causes(shown.flatMap((startup) => startup.steps), (step) => step.kind),

@@ -1,11 +1,11 @@
-// One startup: its figures, what to change, and where the time went.
+// One startup, termination or rollout: its figures, what to change, and where the time went.
 
 import { badge, card, causes, figures } from "./chart.js";
 import { h } from "./dom.js";
 import { clock, duration, epoch, isWait, stepName, sum } from "./format.js";
 import { waterfall } from "./waterfall.js";
 
-export function details(startup, choice, settings) {
+export function details(startup, choice, settings, { noun }) {
   const { steps, sliSeconds, outcome } = startup;
   const failures = sum(steps.filter((step) => step.outcome === "error").map((step) => step.count));
   return [
@@ -16,9 +16,9 @@ export function details(startup, choice, settings) {
       [{ ready: "Time to Ready", starting: "So far" }[outcome] ?? "Duration", duration(startup.durationSeconds)],
       ["Spent waiting", duration(sum(steps.filter(isWait).map((step) => step.criticalSeconds)))],
       sliSeconds !== undefined && ["Official startup SLI", duration(sliSeconds)],
-      ["Failed attempts", failures],
+      ...(startup.figures ?? [["Failed attempts", failures]]),
     ]),
-    h("div.pair", {}, advice(startup), causes(steps, stepName)),
+    h("div.pair", {}, advice(startup, noun), causes(steps, noun === "rollout" ? (step) => step.kind : stepName)),
     waterfall(startup, choice.step),
     h("p.muted", {}, "Trace ", h("code", {}, startup.traceId), ` · Sources: ${startup.sources.join(", ")}`),
   ];
@@ -34,24 +34,25 @@ function title({ pod, outcome, stuck, start, traceId }, { traceUrl }) {
     href && h("a.button", { href, target: "_blank", rel: "noreferrer" }, "Open trace ↗"));
 }
 
-function notes({ currentStep, reason, message, trigger, firstTraceId, reconstructed, clockSkewSeconds, omittedSteps }) {
+function notes({ remark, currentStep, reason, message, trigger, firstTraceId, reconstructed, clockSkewSeconds, omittedSteps }) {
   return [
+    remark,
     currentStep && [`Now in ${stepName(currentStep)}.`, reason && ` Last failure: ${reason}. ${message}`],
     trigger && [`A restart (${trigger}). `, h("a", { href: `?startup=${encodeURIComponent(firstTraceId)}` }, "First startup")],
     reconstructed && "The agent missed a part of it, which was rebuilt from what was left to see.",
     clockSkewSeconds && `The API server's clock is at least ${duration(clockSkewSeconds)} ahead of the node's.`,
-    omittedSteps && `${omittedSteps} more steps were past the limit for one startup.`,
+    omittedSteps && `${omittedSteps} more steps were past the limit for one trace.`,
   ].filter(Boolean).map((note) => h("p.note", {}, note));
 }
 
-function advice(startup) {
+function advice(startup, noun) {
   const items = startup.advice.map((each) =>
     h("div.advice", {},
       h("div", {}, each.summary),
       h("div.saving", {}, promise(each)),
       each.caution && h("div.muted", {}, `Caution: ${each.caution}`),
       each.field && h("code.muted", {}, each.field)));
-  const none = startup.end ? "podspan knows of no setting that would have shortened this startup." : "None yet.";
+  const none = startup.end ? `podspan knows of no setting that would have shortened this ${noun}.` : "None yet.";
   return card("What to change", null, h("div.body", {}, items.length ? items : h("span.muted", {}, none)));
 }
 
