@@ -14,11 +14,15 @@ READY, OFFICIAL = "podspan_startup_duration_seconds", "podspan_startup_sli_durat
 SLO, CRITICAL_PATH = "podspan_slo_startups_total", "podspan_critical_path_seconds_total"
 OPEN_A_TRACE = "Each dot is an exemplar: click it to open that startup's trace."
 NEEDS_LABELS = "Needs `--metric-labels namespace,workload`."
+NEEDS_CLUSTER = "Needs `podspan cluster`, scraped as the job `podspan-cluster`. It covers every node."
 NEEDS_EXPORT = "Empty unless traces are sent over OTLP."
 
 
 def series(metric: str, where: str = "") -> str:
-    return metric + '{job=~"$job", instance=~"$instance"' + (where and f", {where}") + "}"
+    # `podspan cluster` is scraped as a job of its own, and its series belong to no node.
+    of_cluster = metric.startswith(("podspan_rollout", "podspan_unscheduled"))
+    scope = 'job="podspan-cluster"' if of_cluster else 'job=~"$job", instance=~"$instance"'
+    return metric + "{" + scope + (where and f", {where}") + "}"
 
 
 def total(expr: str, by: str = "") -> str:
@@ -54,6 +58,40 @@ def slowest(by: str, where: str = "") -> str:
 
 def by_step(metric: str) -> Query:
     return Query(f"{total(series(metric), 'step')} > 0", "{{step}}")
+
+
+def rollout_row() -> list[Json]:
+    ended = rate("podspan_rollouts_total")
+    return [
+        graph(
+            "Time to roll out",
+            f"From the change to a workload until it was rolled out. {NEEDS_CLUSTER}",
+            "s",
+            *percentiles("podspan_rollout_duration_seconds"),
+        ),
+        graph(
+            "Where rollout time goes",
+            f"Each step's time on the critical path of the mean rollout. {NEEDS_CLUSTER}",
+            "s",
+            Query(
+                f"({rate('podspan_rollout_critical_path_seconds_total', by='step')} > 0) / scalar({ended})", "{{step}}"
+            ),
+            stacked=True,
+        ),
+        graph(
+            "Pods with no node",
+            f"By the reason for which no node fits them. {NEEDS_CLUSTER}",
+            "short",
+            Query(f"max by (reason) ({series('podspan_unscheduled_pods')}) > 0", "{{reason}}"),
+            stacked=True,
+        ),
+        graph(
+            "Time to stop a pod",
+            "From its deletion until the kubelet let it go. A line at the grace period means that SIGTERM is ignored.",
+            "s",
+            *percentiles("podspan_termination_duration_seconds"),
+        ),
+    ]
 
 
 def fleet() -> Json:
@@ -172,6 +210,7 @@ def fleet() -> Json:
                 Query(f"sort_desc(topk(10, round({unready}) > 0))", "{{namespace}}/{{workload}}"),
             ),
         ],
+        rollout_row(),
     )
 
 

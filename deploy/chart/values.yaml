@@ -39,6 +39,24 @@ host:
   # Where SELinux is enforcing, reading the node takes {type: spc_t}.
   seLinuxOptions: {}
 
+# `podspan cluster`: rollouts, and pods that have no node. It may list and watch every pod and workload.
+cluster:
+  enabled: false
+  # Every replica answers `explain`, and only the oldest exports.
+  replicas: 1
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+  priorityClassName: ""
+  tolerations: []
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  extraEnv: []
+
 # Traces the agent's node while its pod network is broken, but opens the API to the node and to every
 # other pod on the node's network.
 hostNetwork: false
@@ -86,7 +104,7 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # Also alert on pods that are never scheduled. Needs kube-state-metrics.
+  # Also alert on pods that are never scheduled. Needs kube-state-metrics, and `cluster` has its own alert for that.
   unscheduled: false
 
 # ConfigMaps for Grafana's dashboard sidecar.

@@ -83,7 +83,9 @@ def schema_errors(dashboard: dict) -> list[str]:
 
 def query_errors(title: str, expr: str) -> Iterator[str]:
     for name, matchers in re.findall(r"\b(podspan_\w+|scrape_\w+|up)\b(\{[^}]*\})?", expr):
-        if not ('job=~"$job"' in matchers and 'instance=~"$instance"' in matchers):
+        of_cluster = name.startswith(("podspan_rollout", "podspan_unscheduled"))
+        needed = ['job="podspan-cluster"'] if of_cluster else ['job=~"$job"', 'instance=~"$instance"']
+        if not all(matcher in matchers for matcher in needed):
             yield f"{name} lacks a matcher"
     if re.search(r"(?<!rate\()(?<!increase\()\b\w+_total\b", expr):
         yield "a counter is not rated"

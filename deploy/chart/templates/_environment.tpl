@@ -5,14 +5,7 @@
   "PODSPAN_METRICS_LISTEN" (printf "%s:%d" .Values.metrics.address (int .Values.metrics.port))
   "PODSPAN_API_LISTEN" (printf "127.0.0.1:%d" (int .Values.api.port))
   "PODSPAN_METRIC_LABELS" (join "," .Values.metrics.labels)
-  "PODSPAN_MAX_LABEL_VALUES" (toJson .Values.metrics.maxLabelValues)
   "PODSPAN_SLO_OBJECTIVE" .Values.sloObjective
-  "PODSPAN_STUCK_AFTER" .Values.stuckAfter
-  "PODSPAN_TRACE_SAMPLE_RATIO" (toJson .Values.traces.sampleRatio)
-  "PODSPAN_TRACE_KEEP_SLOWER_THAN" .Values.traces.keepSlowerThan
-  "PODSPAN_EXCLUDE_NAMESPACE" (join "," .Values.traces.excludeNamespaces)
-  "PODSPAN_TRACE_URL" .Values.traceUrl
-  "PODSPAN_LOG_FORMAT" .Values.logFormat
 -}}
 {{- range include "podspan.hostMounts" . | fromJsonArray -}}
 {{-   $_ := set $settings (printf "PODSPAN_%s" (.name | upper | replace "-" "_")) (.setting | default .path) -}}
@@ -20,16 +13,33 @@
 {{- $stateful := hasKey $settings "PODSPAN_STATE_DIR" -}}
 {{- range .Values.extraEnv }}{{ $stateful = or $stateful (eq .name "PODSPAN_STATE_DIR") }}{{ end -}}
 {{- $_ := set $settings "PODSPAN_NO_STATE" (not $stateful) -}}
+{{- include "podspan.sharedEnvironment" (list . $settings .Values.extraEnv) -}}
+{{- end }}
+
+{{/* What the agent and `podspan cluster` share. Takes the root context, its own settings and its extra variables. */}}
+{{- define "podspan.sharedEnvironment" -}}
+{{- $settings := index . 1 -}}
+{{- $extra := last . -}}
+{{- with $root := first . -}}
+{{- $_ := merge $settings (dict
+  "PODSPAN_MAX_LABEL_VALUES" (toJson .Values.metrics.maxLabelValues)
+  "PODSPAN_STUCK_AFTER" .Values.stuckAfter
+  "PODSPAN_TRACE_SAMPLE_RATIO" (toJson .Values.traces.sampleRatio)
+  "PODSPAN_TRACE_KEEP_SLOWER_THAN" .Values.traces.keepSlowerThan
+  "PODSPAN_EXCLUDE_NAMESPACE" (join "," .Values.traces.excludeNamespaces)
+  "PODSPAN_TRACE_URL" .Values.traceUrl
+  "PODSPAN_LOG_FORMAT" .Values.logFormat
+) -}}
 {{- with .Values.otlp.endpoint -}}
 {{-   $_ := set $settings "OTEL_EXPORTER_OTLP_ENDPOINT" . -}}
-{{-   $_ := set $settings "OTEL_EXPORTER_OTLP_PROTOCOL" $.Values.otlp.protocol -}}
+{{-   $_ := set $settings "OTEL_EXPORTER_OTLP_PROTOCOL" $root.Values.otlp.protocol -}}
 {{- end -}}
 {{- $attributes := list -}}
 {{- range $key, $value := .Values.otlp.resourceAttributes -}}
 {{-   $attributes = append $attributes (printf "%s=%s" (urlquery $key) (urlquery $value) | replace "+" "%20") -}}
 {{- end -}}
 {{- $_ := set $settings "OTEL_RESOURCE_ATTRIBUTES" (join "," $attributes) -}}
-{{- range .Values.extraEnv }}{{ $_ := unset $settings .name }}{{ end -}}
+{{- range $extra }}{{ $_ := unset $settings .name }}{{ end -}}
 - name: NODE_NAME
   valueFrom:
     fieldRef:
@@ -50,7 +60,8 @@
     secretKeyRef:
       {{- toYaml .Values.otlp.headersSecret | nindent 6 }}
 {{- end }}
-{{- with .Values.extraEnv }}
+{{- with $extra }}
 {{ toYaml . }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -94,3 +94,14 @@ comes with its directory, since a restarted runtime makes a new one.
 {{-   fail "prometheusRule.unscheduled adds to the PrometheusRule: set prometheusRule.enabled=true" -}}
 {{- end -}}
 {{- end }}
+
+{{/* Not the agents' name, or their DaemonSet and `explain` would take its pods for agents. */}}
+{{- define "podspan.clusterSelector" -}}
+app.kubernetes.io/name: podspan-cluster
+app.kubernetes.io/instance: {{ quote .Release.Name }}
+{{- end }}
+
+{{/* Empty unless it is on. The values of an earlier release have no `cluster`. */}}
+{{- define "podspan.hasCluster" -}}
+{{- if (.Values.cluster).enabled }}true{{ end -}}
+{{- end }}

@@ -3,6 +3,9 @@
 {{- if .Values.prometheusRule.unscheduled -}}
 {{-   $groups = concat $groups (.Files.Get "rules/unscheduled.rules.yaml" | fromYaml).groups -}}
 {{- end -}}
+{{- if include "podspan.hasCluster" . -}}
+{{-   $groups = concat $groups (.Files.Get "rules/cluster.rules.yaml" | fromYaml).groups -}}
+{{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

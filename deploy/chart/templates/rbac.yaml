@@ -19,6 +19,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # Its own, once, to split a pod's wait for a new node.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
   {{- if .Values.sources.events }}
   - apiGroups: [""]
     resources: [events]
