@@ -18,7 +18,7 @@ CHART = HERE.parents[1] / "deploy/chart"
 
 
 def import_image(lab: Lab, folder: Path) -> None:
-    """Gives the node the chart's default image: the binary and its libraries, run as the Dockerfile runs it."""
+    """Gives every node the chart's default image: the binary and its libraries, run as the Dockerfile runs it."""
     layer = io.BytesIO()
     with tarfile.open(fileobj=layer, mode="w", dereference=True) as tar:
         tar.add(PODSPAN, "usr/local/bin/podspan")
@@ -26,7 +26,8 @@ def import_image(lab: Lab, folder: Path) -> None:
             tar.add(library)
     version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
     settings = {"Entrypoint": ["/usr/local/bin/podspan"], "User": "65532:65532"}
-    import_layer(lab, folder, f"podspan:{version}", layer.getvalue(), settings)
+    for node in lab.nodes():
+        import_layer(node, folder, f"podspan:{version}", layer.getvalue(), settings)
 
 
 class Release:

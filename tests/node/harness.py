@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -29,6 +30,11 @@ sys.path.append(str(LAB_FOLDER))
 Command = Sequence[str | Path]
 
 
+def kubelet_time(line: str) -> float:
+    """The time of a line of the kubelet's log, which has no year."""
+    return datetime.strptime(f"{datetime.now().year}{line[1:21]}", "%Y%m%d %H:%M:%S.%f").timestamp()
+
+
 def wait_for(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
@@ -41,6 +47,15 @@ class Lab:
     """A running lab. Commands run inside the node, in the lab's folder."""
 
     environment: dict[str, str]
+
+    def node(self, number: int) -> "Lab":
+        """The same lab, with commands running inside this one of its nodes."""
+        return Lab(self.environment | {"LAB_NODE": str(number)})
+
+    def nodes(self) -> list["Lab"]:
+        return [
+            self.node(number + 1) for number, _ in enumerate(self.run("kubectl", "get", "nodes", "-o", "name").split())
+        ]
 
     def attempt(self, *command: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
         return subprocess.run(
@@ -141,9 +156,30 @@ class Agent(Process):
         return self.lab.get(f"http://{self.metrics_address}/metrics", accept)
 
     def sum(self, prefix: str) -> float:
-        """Of the series whose name and labels begin like this."""
-        lines = self.metrics("text/plain").splitlines()
-        return sum(float(line.split()[-1]) for line in lines if line.startswith(prefix))
+        return sum_of(self.metrics("text/plain"), prefix)
+
+
+class ClusterService(Process):
+    """`podspan cluster` on its default ports."""
+
+    API = "http://127.0.0.1:9467"
+
+    def __init__(self, lab: Lab, folder: Path, *flags: str | Path, environment: dict[str, str] | None = None) -> None:
+        self.lab = lab
+        super().__init__(lab, [PODSPAN, "cluster", *flags], folder / "cluster.log", environment)
+        self.wait_until(lambda: lab.answers("http://127.0.0.1:9466/readyz"), "it was ready")
+        wait_for(lambda: self.sum('podspan_source_up{source="pods"}') == 1, "its list of pods", 120)
+
+    def listed(self, what: str, query: str = "") -> list[dict]:
+        return json.loads(self.lab.get(f"{self.API}/api/v1/{what}?{query}"))[what]
+
+    def sum(self, prefix: str) -> float:
+        return sum_of(self.lab.get("http://127.0.0.1:9466/metrics", "text/plain"), prefix)
+
+
+def sum_of(metrics: str, prefix: str) -> float:
+    """Of the series whose name and labels begin like this."""
+    return sum(float(line.split()[-1]) for line in metrics.splitlines() if line.startswith(prefix))
 
 
 class Receiver(Process):
@@ -165,8 +201,8 @@ class Receiver(Process):
         return sorted((float(file.stem), file.read_bytes()) for file in self.folder.glob("*.request"))
 
     def spans(self, pod: str) -> list[tuple[float, Span]]:
-        """The pod's spans, each with the time at which it arrived."""
-        return [
+        """The spans of the pod's startups, each with the time at which it arrived."""
+        spans = [
             (arrival, span)
             for arrival, request in self.requests()
             for group in ExportTraceServiceRequest.FromString(request).resource_spans
@@ -174,9 +210,11 @@ class Receiver(Process):
             for scope in group.scope_spans
             for span in scope.spans
         ]
+        terminations = {span.trace_id for _, span in spans if span.name == "pod.termination"}
+        return [(arrival, span) for arrival, span in spans if span.trace_id not in terminations]
 
     def roots(self, prefix: str) -> Counter[str]:
-        """How many root spans have arrived for each pod whose name begins like this."""
+        """How many startups have arrived for each pod whose name begins like this."""
         return Counter(
             pair.value.string_value
             for _, request in self.requests()
@@ -185,7 +223,7 @@ class Receiver(Process):
             if pair.key == "k8s.pod.name" and pair.value.string_value.startswith(prefix)
             for scope in group.scope_spans
             for span in scope.spans
-            if not span.parent_span_id
+            if not span.parent_span_id and span.name == "pod.startup"
         )
 
     def trace(self, trace_id: str) -> list[tuple[str, Span]]:

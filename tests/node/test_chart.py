@@ -162,7 +162,8 @@ def test_explain_works_with_the_documented_permissions_and_not_without(release: 
     assert waterfall.startswith("team/slow  ready in ")
 
     run("picky", nodeSelector={"disk": "none"})
-    developer.is_told("not scheduled yet: Unschedulable: 0/1 nodes are available", "picky")
+    wait_for(lambda: "0/1 nodes are available" in developer.explain("picky").stdout, "the scheduler's verdict", 5)
+    assert developer.is_shown("picky").startswith("team/picky  starting for ")
     developer.is_told("no pod absent in namespace team", "absent")
     developer.is_told("no agent on node", pod["name"], "--agent-namespace", "team")
     lab.run("kubectl", "-n", "team", "delete", "deployments,pods", "--all", "--wait=false")

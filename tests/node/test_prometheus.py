@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from harness import HERE, Agent, Lab, Process, Receiver, running_lab, wait_for
+from harness import HERE, Agent, ClusterService, Lab, Process, Receiver, running_lab, wait_for
 
 pytestmark = pytest.mark.smoke
 
@@ -101,7 +101,10 @@ def start_monitoring(lab: Lab, folder: Path, agent: Agent) -> None:
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": ["rules.yaml"],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [ALERTMANAGER]}]}]},
-        "scrape_configs": [scrape],
+        "scrape_configs": [
+            scrape,
+            {"job_name": "podspan-cluster", "static_configs": [{"targets": ["127.0.0.1:9466"]}]},
+        ],
     }
     alertmanager = {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}
     (folder / "rules.yaml").write_text(shortened((ROOT / "deploy/rules/podspan.rules.yaml").read_text()))
@@ -132,9 +135,10 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Monitored]:
         receiver = Receiver(lab, folder, "grpc", 4310, "stuck")
         flags = ("--stuck-after", "3s", "--metric-labels", "namespace,workload")
         agent = Agent(lab, folder, *flags, environment=receiver.environment)
+        ClusterService(lab, folder, environment=receiver.environment)
         start_monitoring(lab, folder, agent)
         node = Monitored(lab, receiver, time.time())
-        wait_for(lambda: node.holds("up == 1"), "the first scrape")
+        wait_for(lambda: node.holds("sum(up) == 2"), "the first scrape")
 
         # A step's histogram appears on first use, so only the second round shows as an increase.
         for round_number in (1, 2):
@@ -143,12 +147,16 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Monitored]:
             ready = f'sum(podspan_startups_total{{outcome="ready"}}) == {2 * round_number}'
             wait_for(lambda: node.holds(ready), f"round {round_number}")  # noqa: B023
 
+        lab.run("kubectl", "create", "deployment", "rolled", "--image=localhost:5000/app:1")
+        lab.run("kubectl", "run", "picky", "--image=x", "--overrides", '{"spec": {"nodeSelector": {"disk": "none"}}}')
+        lab.run("kubectl", "delete", "pod", "plain-1", "--now")
         lab.run("kubectl", "create", "-f", "scenarios/failures.yaml")
         lab.run("kubectl", "run", "stuck", "--image=localhost:5000/stuck:missing")
         lab.run("kubectl", "run", "flaky-cnifail1", "--image=localhost:5000/app:1")
         failing = 'count(sum by (step) (podspan_step_failures_total{step=~"volume|sandbox|pull"}) > 0) == 3'
         wait_for(lambda: node.holds(failing), "the failures")
         wait_for(lambda: node.holds('podspan_startups_total{outcome="failed"} > 0'), "a failed startup")
+        wait_for(lambda: node.holds("podspan_rollouts_total > 0"), "a rollout")
         yield node
 
 
@@ -168,7 +176,7 @@ def test_the_misses_burn_the_budget_and_a_healthy_agent_raises_nothing(node: Mon
     assert not node.holds(
         'ALERTS{alertname=~"Podspan(Absent|AgentDown|SourceDown|DroppingSpans)", alertstate="firing"}'
     )
-    assert node.holds('count(podspan_source_up{source=~"pods|cri"}) == 2')
+    assert node.holds('count(podspan_source_up{job="podspan", source=~"pods|cri"}) == 2')
 
 
 def test_stored_exemplars_name_exported_spans(node: Monitored) -> None:
@@ -215,6 +223,6 @@ while True:
         "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": "http://127.0.0.1:4332/v1/metrics",
         "OTEL_METRIC_EXPORT_INTERVAL": "1000",
     }
-    agent = Agent(node.lab, tmp_path, number=1, environment=push)
+    agent = Agent(node.lab, tmp_path, number=2, environment=push)
     receiver.wait_until(lambda: "podspan_critical_path_seconds" in screen.read_text(), "the metrics were shown")
     assert 'podspan_export_failures_total{signal="metrics"} 0\n' in agent.metrics("text/plain")

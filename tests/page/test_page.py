@@ -126,6 +126,15 @@ def test_filters_narrow_the_list_and_survive_a_reload(page: Page) -> None:
     expect(page.locator(".list")).to_contain_text("No startup matches")
 
 
+def test_a_rollout_and_a_termination_lead_with_their_finding(page: Page) -> None:
+    page.goto("/")
+    for view, step in (("Rollouts", "wait.min_ready"), ("Terminations", "pre_stop app")):
+        page.get_by_role("link", name=view).click()
+        page.locator(".entry .name", has_text="storefront").first.click()
+        expect(page.locator(".pane")).to_contain_text("SIGTERM")
+        expect(page.locator(".step", has_text=step).first).to_be_visible()
+
+
 def test_a_link_to_a_startup_that_is_gone_says_so(page: Page) -> None:
     page.goto("/?startup=0123")
     expect(page.locator(".pane")).to_contain_text("does not keep that startup")
