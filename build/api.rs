@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-const TIMESTAMPS: [&str; 7] = [
+const TIMESTAMPS: [&str; 9] = [
+    "Rollout.start",
+    "Rollout.end",
     "Startup.start",
     "Startup.end",
     "Startup.ready_to_start_containers",
@@ -28,6 +30,9 @@ pub fn compile() -> Result<(), Box<dyn std::error::Error>> {
     // No server: the store holds encoded messages, and `serve::grpc` sends them as they are.
     let mut builder =
         tonic_prost_build::configure().build_server(false).btree_map(".").message_attribute(".podspan.v1", derive);
+    for request in ["ListStartupsRequest", "WatchStartupsRequest"] {
+        builder = builder.message_attribute(format!(".podspan.v1.{request}"), "#[serde(deny_unknown_fields)]");
+    }
     for field in TIMESTAMPS {
         builder = builder.field_attribute(format!(".podspan.v1.{field}"), r#"#[serde(with = "timestamp")]"#);
     }
