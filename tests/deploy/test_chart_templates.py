@@ -123,8 +123,8 @@ def test_a_source_that_is_off_takes_its_access_with_it() -> None:
     def rights(values: dict) -> list[tuple]:
         return [(*rule["resources"], *rule["verbs"]) for rule in render(values, "ClusterRole")[0]["rules"]]
 
-    assert rights({}) == [("pods", "list", "watch"), ("events", "list")]
-    assert rights({"sources": {"events": False}}) == [("pods", "list", "watch")]
+    assert rights({}) == [("pods", "list", "watch"), ("nodes", "get"), ("events", "list")]
+    assert rights({"sources": {"events": False}}) == [("pods", "list", "watch"), ("nodes", "get")]
     assert pod({})["hostPID"]
     assert "hostPID" not in pod({"sources": {"ports": False}})
     assert list(host_paths(pod({"sources": {"files": False}}))) == ["runtime-socket", "cgroup-root", "state-dir"]

@@ -35,6 +35,7 @@ tests:
             exp_annotations:
               summary: A rollout has stopped moving.
               description: "Stuck rollouts of a Deployment: 1."
+      - {eval_time: 10m, alertname: PodspanRolloutStuck, exp_alerts: []}
       - {eval_time: 20m, alertname: PodspanClusterBlind, exp_alerts: []}
       - eval_time: 24m
         alertname: PodspanClusterBlind
