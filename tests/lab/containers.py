@@ -1,7 +1,7 @@
 """The true steps of a pod's containers: pulls, creation, start, hooks, probes and exits.
 
 The kubelet logs an Event from a queue, up to a tenth of a second late on a busy node. So an Event is dated by the
-earliest line that proves it had happened: its own, the pod worker's next one, or containerd's of the next call.
+earliest line that proves it had happened: its own, the pod worker's next one, or the runtime's of the next call.
 """
 
 import math
@@ -173,7 +173,8 @@ def container_steps(pod: dict, log: Log, evidence: Evidence, until: float) -> It
     specs = inits | {each["name"]: each for each in pod["spec"]["containers"]}
     for launch in launches(log):
         if (spec := specs.get(launch.container)) and launch.began <= until:
-            instances = evidence.instances[launch.sandbox, launch.container]
+            owners = launch.sandbox, f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+            instances = (each for owner in owners for each in evidence.instances[owner, launch.container])
             instance = next((each for each in instances if launch.began <= each.created <= launch.over), None)
             is_init = launch.container in inits and spec.get("restartPolicy") != "Always"
             yield from launch_steps(launch, spec, is_init, instance, until)

@@ -17,8 +17,12 @@ Log = list[tuple[float, str]]
 KUBELET_STAMP = re.compile(r"[IWE](\d\d)(\d\d) ([\d:.]+) ")
 POD_NAME = re.compile(r'"([a-z0-9-]+/[a-z0-9.-]+)"')
 FINISHED = re.compile(r'container finished" podID=".+?" containerID="(\w+)" exitCode=(-?\d+)')
-CREATED = re.compile(r'CreateContainer within sandbox \\"(\w+)\\".*?name:\W*([\w-]+).* container id \\"(\w+)', re.I)
-STARTING = re.compile(r'msg="StartContainer for \\"(\w+)\\""')
+CREATED = re.compile(
+    r'CreateContainer within sandbox \\"(?P<owner>\w+)\\".*?name:\W*(?P<name>[\w-]+).* container id \\"(?P<id>\w+)',
+    re.I,
+)
+CREATED_BY_CRIO = re.compile(r'msg="Created container (?P<id>\w+): (?P<owner>[^/]+/[^/]+)/(?P<name>[\w-]+)"')
+STARTING = re.compile(r'msg="(?:StartContainer for \\"|Starting container: )(\w+)(?:\\")?"')
 
 
 @dataclass
@@ -41,11 +45,14 @@ def lines(path: Path) -> list[str]:
     return path.read_text(errors="replace").split("\n")[:-1]
 
 
+def runtime_name() -> str:
+    return "crio" if Path("/run/crio/crio.sock").exists() else "containerd"
+
+
 def lab_files() -> dict[str, Path]:
     logs = Path(os.environ["LAB_STATE"]) / "log"
-    return {name: logs / name for name in ("kubelet.log", "containerd.log")} | {
-        "plugins.jsonl": Path("/run/truth.jsonl")
-    }
+    runtime = logs / f"{runtime_name()}.log"
+    return {"kubelet.log": logs / "kubelet.log", "runtime.log": runtime, "plugins.jsonl": Path("/run/truth.jsonl")}
 
 
 def lab_volumes() -> list[dict]:
@@ -65,8 +72,9 @@ class Evidence:
         self.volumes = volumes
         self.plugin_calls: list[dict] = [json.loads(line) for line in lines(files["plugins.jsonl"])]
         self.by_pod: dict[str, Log] = defaultdict(list)
+        # By name within the sandbox's id, or on CRI-O within NAMESPACE/POD.
         self.instances: dict[tuple[str, str], list[Instance]] = defaultdict(list)
-        self.read_kubelet(files["kubelet.log"], self.read_containerd(files["containerd.log"]))
+        self.read_kubelet(files["kubelet.log"], self.read_runtime(files["runtime.log"]))
 
     @classmethod
     def of_lab(cls) -> "Evidence":
@@ -76,16 +84,16 @@ class Evidence:
     def saved(cls, folder: Path) -> tuple["Evidence", list[dict]]:
         """With the pods that were played."""
         objects = json.loads((folder / "objects.json").read_text())
-        files = {name: folder / name for name in ("kubelet.log", "containerd.log", "plugins.jsonl")}
+        files = {name: folder / name for name in ("kubelet.log", "runtime.log", "plugins.jsonl")}
         return cls(files, objects["volumes"]), objects["pods"]
 
-    def read_containerd(self, path: Path) -> dict[str, Instance]:
+    def read_runtime(self, path: Path) -> dict[str, Instance]:
         by_id: dict[str, Instance] = {}
         for line in lines(path):
-            if found := CREATED.search(line):
-                sandbox, name, key = found.groups()
+            if found := CREATED.search(line) or CREATED_BY_CRIO.search(line):
+                owner, name, key = found.group("owner", "name", "id")
                 by_id[key] = Instance(key, datetime.fromisoformat(line.split('"')[1]).timestamp())
-                self.instances[sandbox, name].append(by_id[key])
+                self.instances[owner, name].append(by_id[key])
             elif (found := STARTING.search(line)) and found[1] in by_id:
                 by_id[found[1]].start_requested = datetime.fromisoformat(line.split('"')[1]).timestamp()
         return by_id

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import api
-from evidence import own_uid
+from evidence import own_uid, runtime_name
 from reference import kubectl
 
 ACTIONS = {"before", "after"}
@@ -18,12 +18,14 @@ EXPECTATIONS = {"expect", "absent", "fails", "attribute", "outcomes", "triggers"
 
 def directives(scenario: Path, word: str) -> list[list[str]]:
     assert word in ACTIONS | EXPECTATIONS
-    return [line.split() for line in re.findall(rf"^# {word} (.+)", scenario.read_text(), re.MULTILINE)]
+    lines = re.findall(rf"^# (?:{runtime_name()}: )?{word} (.+)", scenario.read_text(), re.MULTILINE)
+    return [line.split() for line in lines]
 
 
 def check_spelling(scenario: Path) -> None:
     """A misspelt directive would otherwise pass as a comment."""
-    if unknown := set(re.findall(r"^# ([a-z]+) ", scenario.read_text(), re.MULTILINE)) - ACTIONS - EXPECTATIONS:
+    words = re.findall(r"^# (?:crio: |containerd: )?([a-z]+:?) ", scenario.read_text(), re.MULTILINE)
+    if unknown := set(words) - ACTIONS - EXPECTATIONS:
         sys.exit(f"{scenario}: no such directive: {', '.join(unknown)}; a comment line begins with a capital")
 
 

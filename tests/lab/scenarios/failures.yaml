@@ -11,8 +11,12 @@
 # expect no-secret wait.backoff/app 5 10
 # fails bad-hook post_start/app hook_failed
 # outcomes bad-hook ready
-# fails no-command start/app runtime_failed
-# outcomes no-command failed
+# containerd: fails no-command start/app runtime_failed
+# containerd: outcomes no-command failed
+# CRI-O looks for the command as it creates the container, which the kubelet tries for ever.
+# crio: after 9 kubectl delete pod no-command
+# crio: fails no-command create/app runtime_failed
+# crio: outcomes no-command deleted
 apiVersion: v1
 kind: Pod
 metadata: {name: bad-mount}
