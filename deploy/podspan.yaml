@@ -38,6 +38,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # Those of a pod that stalls with several, to tell which volume is which.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
 ---
 # Source: podspan/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -87,6 +91,19 @@ spec:
       serviceAccountName: "podspan"
       enableServiceLinks: false
       hostPID: true
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       nodeSelector:
         kubernetes.io/os: linux
       priorityClassName: system-node-critical
@@ -130,6 +147,8 @@ spec:
               value: "0.0.0.0:9464"
             - name: PODSPAN_METRIC_LABELS
               value: "namespace,workload"
+            - name: PODSPAN_MULTUS_ROOT
+              value: "/var/lib/cni/multus"
             - name: PODSPAN_NETNS_ROOT
               value: "/var/run/netns"
             - name: PODSPAN_POD_LOG_ROOT
@@ -200,6 +219,9 @@ spec:
               mountPath: "/var/run/netns"
               readOnly: true
               mountPropagation: HostToContainer
+            - name: multus-root
+              mountPath: "/var/lib/cni/multus"
+              readOnly: true
             - name: cgroup-root
               mountPath: "/sys/fs/cgroup"
               readOnly: true
@@ -230,6 +252,10 @@ spec:
         - name: netns-root
           hostPath:
             path: "/var/run/netns"
+            type: DirectoryOrCreate
+        - name: multus-root
+          hostPath:
+            path: "/var/lib/cni/multus"
             type: DirectoryOrCreate
         - name: cgroup-root
           hostPath:

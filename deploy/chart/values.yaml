@@ -19,9 +19,9 @@ sources:
   # These two mount the directory of the runtime's socket, which is as good as root on the node.
   cri: true
   containerd: true
-  # Mounts the kubelet's root, which holds every pod's volumes, and four more directories.
+  # Mounts the kubelet's root, which holds every pod's volumes, and five more directories; seven on CRI-O.
   files: true
-  # Grants `list` on Events.
+  # Grants `list` on Events and `get` on PersistentVolumeClaims, both for pods that stall.
   events: true
   # Sets hostPID, which shows the agent every process on the node. Needs `cri`.
   ports: true
@@ -29,14 +29,15 @@ sources:
   cgroups: true
 
 host:
-  # containerd, crio, k0s, k3s, microk8s or rke2: see presets.yaml.
+  # containerd, aks, crio, eks, gke, k0s, k3s, microk8s, openshift or rke2: see presets.yaml. In either mode, gke
+  # adds a ResourceQuota for the priority class, and openshift leaves the user to the cluster.
   preset: containerd
   # In place of the preset's: any of runtimeSocket, kubeletRoot, podLogRoot, containerLogRoot, cniResultsRoot,
-  # netnsRoot, cgroupRoot and stateDir.
+  # netnsRoot, multusRoot, crioContainerRoot, crioPullRoot, cgroupRoot and stateDir.
   paths: {}
   # Writes to /var/lib/podspan/agent, so that a restart loses no startup and a new node's first pods are reported.
   state: true
-  # Where SELinux is enforcing, reading the node takes {type: spc_t}.
+  # Where SELinux is enforcing, reading the node takes {type: spc_t}, which openshift sets.
   seLinuxOptions: {}
 
 # `podspan cluster`: rollouts, and pods that have no node. It may list and watch every pod and workload.
@@ -130,7 +131,14 @@ tolerations:
   - operator: Exists
 nodeSelector:
   kubernetes.io/os: linux
-affinity: {}
+# EKS's Fargate nodes and virtual kubelets, as on AKS, run no DaemonSet's pods.
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+            - {key: type, operator: NotIn, values: [virtual-kubelet]}
 maxUnavailable: 10%
 podLabels: {}
 podAnnotations: {}

@@ -136,12 +136,12 @@ groups:
 
       # `cri` stands for the runtime, since `containerd` is always down beside another one.
       - alert: PodspanSourceDown
-        expr: podspan_source_up{job="podspan", source=~"pods|cri"} == 0
+        expr: podspan_source_up{job="podspan", source!="containerd"} == 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: A podspan agent cannot see its pods or its runtime.
-          description: "The source {{ $labels.source }} is down on {{ $labels.instance }}."
+          summary: A podspan agent is partly blind.
+          description: "The source {{ $labels.source }} is down on {{ $labels.instance }}. `podspan status` names the cure."
 
       - alert: PodspanDroppingSpans
         expr: sum by (job, instance, reason) (increase(podspan_dropped_spans_total{job="podspan"}[15m])) > 0

@@ -11,11 +11,12 @@ use crate::lifecycle::fact::What;
 use crate::lifecycle::time::Micros;
 use crate::lifecycle::wants::Wants;
 use crate::recording::Entry;
-use crate::serve::{self, Addresses, Health, Stores};
+use crate::serve::{self, Addresses, Checks, Health, Stores};
 
 pub struct ClusterAgent {
     pub engine: ClusterEngine,
     pub addresses: Addresses,
+    pub checks: Checks,
     exporter: Exporter,
     stores: Stores,
     health: Health,
@@ -32,9 +33,9 @@ impl ClusterAgent {
         own_pod: Option<(&str, &str)>,
     ) -> anyhow::Result<Self> {
         let exporter = Exporter::start_for_cluster(export, own_pod.map_or("cluster", |(_, name)| name))?;
-        let (stores, health, addresses) = start_serving(&exporter, export, serve).await?;
+        let (stores, health, checks, addresses) = start_serving(&exporter, export, serve).await?;
         let replicas = own_pod.map(|(namespace, name)| Replicas::new(namespace, name));
-        Ok(Self { engine: ClusterEngine::new(stuck_after), addresses, exporter, stores, health, replicas })
+        Ok(Self { engine: ClusterEngine::new(stuck_after), addresses, checks, exporter, stores, health, replicas })
     }
 
     pub fn handle(&mut self, entry: &Entry) {
@@ -53,6 +54,7 @@ impl ClusterAgent {
     /// Sends out what the engine has produced. Every replica serves it, and one exports it.
     pub fn publish(&mut self) {
         self.health.beat();
+        let mut leads = None;
         while let Some(output) = self.engine.poll_output() {
             match &output {
                 ClusterOutput::Rollout(Report::Finished(rollout)) => log(rollout, "rollout finished"),
@@ -60,7 +62,7 @@ impl ClusterAgent {
                 ClusterOutput::Scheduling(Report::Stuck(startup)) => log(startup, "pod has no node"),
                 _ => {}
             }
-            if self.leads() {
+            if *leads.get_or_insert_with(|| self.leads()) {
                 self.exporter.export_cluster(&output);
             }
             keep(&self.stores, &output);

@@ -16,7 +16,7 @@ use crate::lifecycle::termination::Termination;
 use crate::lifecycle::time::Time;
 use crate::lifecycle::trace::{Subject, Trace};
 use crate::recording::{Entry, Replayed};
-use crate::serve::{self, Addresses, Health, Stores};
+use crate::serve::{self, Addresses, Checks, Health, Stores};
 use crate::state::{Restored, State};
 use crate::system::{batching, clock, clock_check};
 
@@ -26,6 +26,7 @@ const FLUSH_TIME: Duration = Duration::from_secs(10);
 pub struct Agent {
     pub engine: Engine,
     pub addresses: Addresses,
+    pub checks: Checks,
     exporter: Exporter,
     stores: Stores,
     health: Health,
@@ -41,9 +42,9 @@ impl Agent {
         node: &str,
     ) -> anyhow::Result<Self> {
         let exporter = Exporter::start(export, node)?;
-        let (stores, health, addresses) = start_serving(&exporter, export, serve).await?;
+        let (stores, health, checks, addresses) = start_serving(&exporter, export, serve).await?;
         let departed = exporter.departed();
-        Ok(Self { engine: Engine::new(settings), addresses, exporter, stores, health, state: None, departed })
+        Ok(Self { engine: Engine::new(settings), addresses, checks, exporter, stores, health, state: None, departed })
     }
 
     /// Goes on from where an earlier agent stood, and keeps the state from here on.
@@ -162,11 +163,14 @@ async fn start_serving(
     exporter: &Exporter,
     export: &export::Options,
     serve: &serve::Options,
-) -> anyhow::Result<(Stores, Health, Addresses)> {
+) -> anyhow::Result<(Stores, Health, Checks, Addresses)> {
     export::init_logging(&export.log, Some(exporter))?;
     let (stores, health, metrics) = (serve.stores(), Health::default(), exporter.metrics());
-    let addresses = serve::start(serve, stores.clone(), move |accept| metrics.render(accept), health.clone()).await?;
-    Ok((stores, health, addresses))
+    let checks = Checks::default();
+    checks.add(exporter.checker()).await;
+    let scrape = move |accept: Option<&str>| metrics.render(accept);
+    let addresses = serve::start(serve, stores.clone(), scrape, health.clone(), checks.clone()).await?;
+    Ok((stores, health, checks, addresses))
 }
 
 /// One line for a trace that has ended or is stuck.

@@ -4,6 +4,7 @@ mod convert;
 mod patch;
 #[cfg(test)]
 pub mod sample;
+pub mod status;
 pub(crate) mod subject;
 #[cfg(test)]
 mod tests;

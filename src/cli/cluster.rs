@@ -60,7 +60,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let mut agent = ClusterAgent::start(options.engine.stuck_after, &options.export, &options.serve, own_pod).await?;
     let recorder = options.record.recorder("")?;
     let ((sender, mut facts), wants) = (mpsc::channel(FACT_QUEUE), watch::Sender::new(Wants::default()));
-    observe::spawn_for_cluster(options.observe, sender.clone(), wants.subscribe());
+    agent.checks.add(observe::spawn_for_cluster(options.observe, sender.clone(), wants.subscribe())).await;
     let (api, metrics) = (agent.addresses.api, agent.addresses.metrics);
     tracing::info!(%api, %metrics, "watching pods and rollouts across the cluster");
 

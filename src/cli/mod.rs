@@ -10,6 +10,7 @@ mod output;
 mod replay;
 #[cfg(all(feature = "run", target_os = "linux"))]
 mod run;
+mod status;
 mod top;
 #[cfg(target_os = "linux")]
 mod watch;
@@ -45,6 +46,8 @@ enum Command {
     Explain(Box<explain::Options>),
     /// List the slowest workloads across all nodes, or what is stuck now
     Top(Box<top::Options>),
+    /// Check that the install sees every node, and say what to set if not
+    Status(Box<status::Options>),
     /// Try podspan on a built-in recording of a real node
     Demo(demo::Options),
     /// Show or export the startups in a recording
@@ -111,6 +114,7 @@ fn run(command: Command) -> Result<ExitCode> {
             #[cfg(target_os = "linux")]
             Command::Cluster(options) => cluster::run(*options).await,
             Command::Top(options) => top::run(*options).await,
+            Command::Status(options) => status::run(*options).await,
             Command::Explain(options) => explain::run(*options).await,
             Command::Completions { shell } => completions(shell),
             Command::Demo(options) => demo::run(options).await,

@@ -42,7 +42,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Output {
+pub(super) enum Output {
     Text,
     Json,
 }
@@ -96,7 +96,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn show_progress(done: usize, total: usize) {
+pub(super) fn show_progress(done: usize, total: usize) {
     if stderr().is_terminal() {
         let line = if done < total { format!("asked {done} of {total} agents") } else { String::new() };
         let _ = write!(stderr(), "\r\x1b[K{line}");

@@ -69,7 +69,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let (past, mut news) = take_over(&mut agent, options.state, &node, recorder.as_ref()).await;
     let wants = watch::Sender::new(Wants::default());
     // Holding a sender keeps the queue open whichever sources run.
-    observe::spawn(options.observe, past, sender.clone(), wants.subscribe());
+    agent.checks.add(observe::spawn(options.observe, past, sender.clone(), wants.subscribe())).await;
     let (api, metrics) = (agent.addresses.api, agent.addresses.metrics);
     tracing::info!(node, %api, %metrics, traces = agent.exports_traces(), "watching pod startups");
 

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use http::header::HOST;
-use http::{Request, Uri};
+use http::{Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
@@ -19,6 +19,7 @@ use tokio::net::TcpStream;
 use super::cluster::AgentPod;
 use super::events::Events;
 use super::in_time;
+use crate::api::status::Status;
 use crate::api::{ListStartupsRequest, Startup};
 use crate::report::printable;
 
@@ -44,6 +45,13 @@ struct Refusal {
     error: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{status}: {why}")]
+pub(super) struct Refused {
+    pub status: StatusCode,
+    why: String,
+}
+
 impl Agent {
     pub(super) async fn list(&self, filter: &ListStartupsRequest) -> Result<Vec<Startup>> {
         self.list_of("startups", filter).await
@@ -56,16 +64,17 @@ impl Agent {
         filter: &ListStartupsRequest,
     ) -> Result<Vec<M>> {
         let read = async {
-            let body = Limited::new(self.get(resource, filter).await?, REPLY_LIMIT).collect().await;
-            let body =
-                body.map_err(|error| anyhow!("its reply broke off or passed {} MiB: {error}", REPLY_LIMIT >> 20))?;
-            let (body, strange) = (body.to_bytes(), || {
-                format!("its reply is not a list of {resource}: check that this is podspan's API port")
-            });
+            let body = whole(self.get(resource, filter).await?).await?;
+            let strange = || format!("its reply is not a list of {resource}: check that this is podspan's API port");
             let document: HashMap<String, &RawValue> = serde_json::from_slice(&body).with_context(strange)?;
             serde_json::from_str(document.get(resource).with_context(strange)?.get()).with_context(strange)
         };
         in_time(read).await.flatten().with_context(|| self.failure())
+    }
+
+    pub(super) async fn status(&self) -> Result<Status> {
+        let body = whole(self.request("/api/v1/status").await?).await?;
+        serde_json::from_slice(&body).context("its reply is not a status: check that this is podspan's API port")
     }
 
     pub(super) async fn watch(&self, filter: &ListStartupsRequest) -> Result<Events> {
@@ -85,15 +94,24 @@ impl Agent {
         let stuck = filter.stuck.map(|stuck| format!("&stuck={stuck}")).unwrap_or_default();
         let brief = if filter.brief { "&brief=true" } else { "" };
         let path = format!("/api/v1/{resource}?namespace={namespace}&pod={pod}&workload={workload}{stuck}{brief}");
+        self.request(&path).await
+    }
+
+    async fn request(&self, path: &str) -> Result<Incoming> {
         match self {
             Self::At(Address { host, port, prefix }) => {
                 let authority = format!("{host}:{port}");
                 let stream = TcpStream::connect(&authority).await.context("start it, or correct --agent")?;
                 request(stream, &authority, &format!("{prefix}{path}")).await
             }
-            Self::In(pod) => request(pod.forward().await?, "localhost", &path).await,
+            Self::In(pod) => request(pod.forward().await?, "localhost", path).await,
         }
     }
+}
+
+async fn whole(body: Incoming) -> Result<Bytes> {
+    let body = Limited::new(body, REPLY_LIMIT).collect().await;
+    Ok(body.map_err(|error| anyhow!("its reply broke off or passed {} MiB: {error}", REPLY_LIMIT >> 20))?.to_bytes())
 }
 
 async fn request(
@@ -111,10 +129,11 @@ async fn request(
         return Ok(response.into_body());
     }
     let body = Limited::new(response.into_body(), REFUSAL_LIMIT).collect().await.unwrap_or_default();
-    match serde_json::from_slice(&body.to_bytes()) {
-        Ok(Refusal { error }) => bail!("{status}: {}", printable(&error)),
-        Err(_) => bail!("{status}: check that this is podspan's API port, under a name that it answers to"),
-    }
+    let why = match serde_json::from_slice(&body.to_bytes()) {
+        Ok(Refusal { error }) => printable(&error).into_owned(),
+        Err(_) => "check that this is podspan's API port, under a name that it answers to".to_owned(),
+    };
+    Err(Refused { status, why }.into())
 }
 
 impl FromStr for Address {

@@ -1,18 +1,20 @@
 //! What only the API server knows: where a pod is, and which agent is beside it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::{ObjectList, PartialObjectMeta};
 use kube::{Api, Client, Config, ResourceExt};
 use tokio::io::DuplexStream;
 
-use super::{Target, in_time};
+use super::{Target, in_time, proxy};
 use crate::api::Startup;
 use crate::convert;
 use crate::lifecycle::cluster::ClusterEngine;
@@ -66,11 +68,13 @@ pub struct AgentPod {
     pub(super) node: String,
     port: u16,
     pub(super) running_since: Option<Timestamp>,
+    /// Why its container is not running, as its status says.
+    pub(super) waiting: String,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("permission missing: {what} {place}. Ask for the roles in docs/explain.md. The API server said: {said}")]
-struct Forbidden {
+pub(super) struct Forbidden {
     what: &'static str,
     place: String,
     said: String,
@@ -80,14 +84,18 @@ impl Cluster {
     pub async fn connect(access: Access, namespace: Option<String>) -> Result<Self> {
         let options = KubeConfigOptions { context: access.context, ..KubeConfigOptions::default() };
         let config = async {
-            Ok::<_, Error>(match (access.kubeconfig, &options.context) {
+            Ok::<_, Error>(match (&access.kubeconfig, &options.context) {
                 (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
                 (None, Some(_)) => Config::from_kubeconfig(&options).await?,
                 (None, None) => Config::infer().await?,
             })
         };
         let advice = "no cluster to ask: set --kubeconfig and --context as for kubectl, or name an agent with --agent";
-        let config = config.await.map_err(|error| anyhow!("{advice}: {error}"))?;
+        let mut config = config.await.map_err(|error| anyhow!("{advice}: {error}"))?;
+        // In a pod there is no file.
+        let file = access.kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).unwrap_or_default();
+        let named = proxy::named_in(file, options.context.as_deref());
+        config.proxy_url = proxy::choose(&config.cluster_url, named, config.proxy_url.take())?;
         let server = config.cluster_url.to_string();
         let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
         let client = Client::try_from(config).with_context(|| format!("the credentials for {server} are unusable"))?;
@@ -139,16 +147,14 @@ impl Cluster {
         which: ListParams,
         keep: impl Fn(&Pod) -> Option<T>,
     ) -> Result<Vec<T>> {
-        let (mut kept, mut page) = (Vec::new(), which.limit(PAGE_SIZE));
-        for _ in 0..PAGE_LIMIT {
-            let list = self.list(namespace, &page).await?;
-            kept.extend(list.iter().filter_map(&keep));
-            page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return Ok(kept);
-            }
-        }
-        bail!("there are more than {} pods to look through: name one of them, or fewer", PAGE_SIZE * PAGE_LIMIT)
+        pages(which, async |page| self.list(namespace, page).await, keep).await
+    }
+
+    /// The name and labels of each node that has these labels.
+    pub(super) async fn nodes(&self, labels: &str) -> Result<Vec<(String, BTreeMap<String, String>)>> {
+        let nodes = Api::<PartialObjectMeta<Node>>::all(self.client.clone());
+        let list = async |page: &ListParams| self.call("list nodes", None, nodes.list(page)).await;
+        pages(ListParams::default().labels(labels), list, |node| Some((node.name_any(), node.labels().clone()))).await
     }
 
     /// podspan's own pods, and where they were looked for.
@@ -164,6 +170,13 @@ impl Cluster {
             }
         }
         Ok((found?, searched))
+    }
+
+    /// The agents and the replicas of `podspan cluster`, running or not.
+    pub(super) async fn installed(&self) -> Result<[Vec<AgentPod>; 2]> {
+        let with = |label| self.own_pods(ListParams::default().labels(label));
+        let ((agents, _), (replicas, _)) = futures::try_join!(with(AGENT_LABEL), with(CLUSTER_LABEL))?;
+        Ok([agents, replicas])
     }
 
     pub(super) async fn agents(&self) -> Result<Vec<AgentPod>> {
@@ -191,7 +204,7 @@ impl Cluster {
         Ok(agent)
     }
 
-    async fn list(&self, namespace: Option<&str>, which: &ListParams) -> Result<kube::core::ObjectList<Pod>> {
+    async fn list(&self, namespace: Option<&str>, which: &ListParams) -> Result<ObjectList<Pod>> {
         let pods = match namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
@@ -208,6 +221,23 @@ impl Cluster {
         let answer = in_time(call).await.with_context(|| format!("cannot reach {}", self.server))?;
         answer.map_err(|error| explained(error, what, namespace))
     }
+}
+
+async fn pages<K: Clone, T>(
+    which: ListParams,
+    list: impl AsyncFn(&ListParams) -> Result<ObjectList<K>>,
+    keep: impl Fn(&K) -> Option<T>,
+) -> Result<Vec<T>> {
+    let (mut kept, mut page) = (Vec::new(), which.limit(PAGE_SIZE));
+    for _ in 0..PAGE_LIMIT {
+        let list = list(&page).await?;
+        kept.extend(list.iter().filter_map(&keep));
+        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() {
+            return Ok(kept);
+        }
+    }
+    bail!("there are more than {} objects to look through: name one of them, or fewer", PAGE_SIZE * PAGE_LIMIT)
 }
 
 fn explained(error: kube::Error, what: &'static str, namespace: Option<&str>) -> Error {
@@ -260,6 +290,7 @@ impl AgentPod {
         let mut ports = containers.flat_map(|container| container.ports.iter().flatten());
         let port = ports.find(|port| port.name.as_deref() == Some("api"));
         let statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+        let waiting = statuses.clone().find_map(|status| status.state.as_ref()?.waiting.as_ref()?.reason.clone());
         let starts = statuses.filter_map(|status| status.state.as_ref()?.running.as_ref()?.started_at.as_ref());
         Self {
             pods: Api::namespaced(client.clone(), &namespace),
@@ -267,6 +298,7 @@ impl AgentPod {
             name: pod.name_any(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default(),
             port: port.and_then(|port| port.container_port.try_into().ok()).unwrap_or(USUAL_PORT),
+            waiting: waiting.or_else(|| pod.status.as_ref()?.phase.clone()).unwrap_or_default(),
             running_since: starts.map(|time| time.0).max(),
         }
     }

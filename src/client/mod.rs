@@ -2,12 +2,15 @@
 
 mod agent;
 mod cluster;
+mod cures;
 mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub mod join;
+mod proxy;
 mod search;
 mod service;
+pub mod status;
 pub mod survey;
 mod target;
 

@@ -10,7 +10,7 @@ use super::{Address, Agent, Cluster};
 use crate::api::{ListStartupsRequest, Rollout, Startup};
 
 /// With these, 200 agents take 8 s if not one of them answers.
-const AGENTS_AT_ONCE: usize = 100;
+pub(super) const AGENTS_AT_ONCE: usize = 100;
 const PATIENCE: Duration = Duration::from_secs(4);
 
 /// Whom to ask, each with the name to complain of it by.

@@ -2,8 +2,9 @@
 
 use k8s_openapi::api::core::v1::Event;
 
-use super::{cut, error_class, time};
+use super::{cut, cut_error, error_class, time};
 use crate::lifecycle::fact::{ErrorClass, Warning, withheld};
+use crate::lifecycle::kind;
 use crate::lifecycle::time::Time;
 
 const COMBINED: &str = "(combined from similar events): ";
@@ -65,7 +66,7 @@ pub fn warning(event: &Event, keep_workload_output: bool) -> Option<(Time, Warni
     let verdict = PROBE_VERDICTS.into_iter().find(|verdict| reason == "Unhealthy" && message.starts_with(verdict));
     let class = verdict.and_then(|verdict| class_of(verdict, message));
     let message = match (reason, verdict) {
-        _ if is_a_kill || is_quotable(reason, message, keep_workload_output) => cut(message),
+        _ if is_a_kill || is_quotable(reason, message, keep_workload_output) => cut_error(step_of(reason), message),
         (_, Some(verdict)) => withheld(verdict, class),
         ("FailedPostStartHook", _) => withheld("the hook failed", None),
         _ => String::new(),
@@ -79,6 +80,16 @@ pub fn warning(event: &Event, keep_workload_output: bool) -> Option<(Time, Warni
         count: event.count.or(series.and_then(|series| series.count)).unwrap_or(1).max(1).cast_unsigned(),
     };
     Some((at, warning))
+}
+
+/// The kind of step whose error an Event of this reason holds.
+fn step_of(reason: &str) -> &'static str {
+    match reason {
+        "FailedAttachVolume" | "FailedMapVolume" | "FailedMount" => kind::VOLUME,
+        "FailedPrepareDynamicResources" => kind::DRA,
+        "FailedCreatePodSandBox" => kind::SANDBOX,
+        _ => kind::PULL,
+    }
 }
 
 /// The name in `spec.containers{name}`.

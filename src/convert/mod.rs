@@ -5,6 +5,7 @@ mod container;
 mod error_class;
 mod event;
 mod injected;
+mod message;
 pub mod object;
 pub mod quantity;
 mod refusal;
@@ -17,7 +18,8 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
 pub use self::event::warning;
-use crate::lifecycle::fact::{MESSAGE_LIMIT, PodStatus};
+pub use self::message::{cut, cut_error};
+use crate::lifecycle::fact::PodStatus;
 use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::time::Time;
 
@@ -35,11 +37,6 @@ pub fn pod(pod: &Pod) -> (String, PodSpec, PodStatus) {
 /// How it stands, with the messages that may quote its command or a hook's output.
 pub fn status_with_output(pod: &Pod) -> PodStatus {
     status::status(pod, true)
-}
-
-/// At most [`MESSAGE_LIMIT`] bytes of a message.
-pub fn cut(message: &str) -> String {
-    message[..message.floor_char_boundary(MESSAGE_LIMIT)].to_owned()
 }
 
 pub fn rfc3339(text: &str) -> Option<Time> {

@@ -1,6 +1,6 @@
 //! A pod's metadata and spec.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use k8s_openapi::api::core::v1 as api;
 
@@ -45,6 +45,7 @@ pub fn spec(pod: &api::Pod) -> PodSpec {
         runtime_class: spec.runtime_class_name.clone(),
         fs_group: spec.security_context.as_ref().and_then(fs_group),
         claims: claims(spec, pod.status.as_ref()),
+        devices: devices(containers.clone().map(|(container, _)| container)),
         containers: containers.map(|(each, role)| container(each, role, &volumes, is_injected(&each.name))).collect(),
         volumes,
         readiness_gates: each(&spec.readiness_gates).map(|gate| gate.condition_type.clone()).collect(),
@@ -101,6 +102,14 @@ fn claims(spec: &api::PodSpec, status: Option<&api::PodStatus>) -> Vec<String> {
         .filter_map(|claim| claim.resource_claim_name.clone().or_else(|| generated(&claim.name)))
         .chain(for_extended_resources.map(|claim| claim.resource_claim_name.clone()))
         .collect()
+}
+
+/// An extended resource has a domain that is not Kubernetes' own, and must be given as a limit.
+fn devices<'a>(containers: impl Iterator<Item = &'a api::Container>) -> Vec<String> {
+    let limits = containers.filter_map(|container| container.resources.as_ref()?.limits.as_ref()).flatten();
+    let extended =
+        limits.filter(|(name, amount)| name.contains('/') && !name.contains("kubernetes.io/") && amount.0 != "0");
+    extended.map(|(name, _)| name.clone()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn is_traceparent(value: &str) -> bool {

@@ -2,8 +2,9 @@
 
 use k8s_openapi::api::core::v1 as api;
 
-use super::{cut, each, error_class, time};
+use super::{cut, cut_error, each, error_class, time};
 use crate::lifecycle::fact::{Condition, ContainerStatus, Deletion, Exit, Phase, PodStatus, Run, Waiting};
+use crate::lifecycle::kind;
 use crate::lifecycle::time::Micros;
 
 /// The waiting reasons whose messages cannot quote a command or a hook's output.
@@ -83,8 +84,10 @@ fn waiting(waiting: &api::ContainerStateWaiting, keep_workload_output: bool) -> 
     // A `subPathExpr` that is refused is quoted with the environment's values filled in.
     let expanded = waiting.message.as_ref().is_some_and(|message| message.contains("SubPath"));
     let quotable = keep_workload_output || (SAFE_TO_QUOTE.contains(&reason.as_str()) && !expanded);
-    let message = if quotable { text(&waiting.message) } else { String::new() };
-    Waiting { reason, message }
+    let message = waiting.message.as_deref().unwrap_or_default();
+    // CRI-O looks for the command as it creates the container, and containerd as it starts it.
+    let class = error_class::of_start(message).filter(|_| reason == "CreateContainerError");
+    Waiting { reason, class, message: if quotable { cut_error(kind::PULL, message) } else { String::new() } }
 }
 
 /// A state that the kubelet made up, for a container that it cannot find, has no finishing time.

@@ -137,5 +137,5 @@ fn a_container_that_no_manager_wrote_was_injected() {
 
 #[test]
 fn a_long_message_is_cut_between_characters() {
-    assert_eq!(cut(&"€".repeat(200)), "€".repeat(170));
+    assert_eq!(cut(&"€".repeat(200)), format!("{} … {}", "€".repeat(46), "€".repeat(122)));
 }

@@ -21,6 +21,7 @@ use super::manifest::Instance;
 use crate::convert;
 use crate::lifecycle::driven::DrivenPod;
 use crate::lifecycle::driven::order::{Action, Event, Order};
+use crate::lifecycle::kind;
 use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Time;
@@ -124,7 +125,8 @@ impl<'a> Pod<'a> {
         let (handle, registration) = AbortHandle::new_pair();
         self.under_way.insert(order.id, (order.action, handle));
         let answer = async move {
-            let result = executor.execute(&order).await.map_err(|error| convert::cut(&format!("{error:#}")));
+            let result =
+                executor.execute(&order).await.map_err(|error| convert::cut_error(kind::PULL, &format!("{error:#}")));
             Event::Done { order: order.id, result }
         };
         self.answers.push(Abortable::new(answer.with_context(context).boxed_local(), registration));

@@ -1,12 +1,17 @@
 //! The `OTEL_*` variables, read once, and the kinds of value that they hold.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use percent_encoding::percent_decode_str;
 
-pub struct Environment(HashMap<String, String>);
+pub struct Environment {
+    variables: HashMap<String, String>,
+    /// One warning for each value that was not understood. The log does not exist yet while they are read.
+    ignored: RefCell<BTreeSet<String>>,
+}
 
 impl Environment {
     pub fn of_process() -> Result<Self> {
@@ -20,31 +25,55 @@ impl Environment {
 
     /// An empty value counts as unset, as the specification asks.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
-    /// Its error quotes the value, so it is not for secrets.
-    pub fn parse<T>(&self, name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
-        let parsed = |value| parse(value).with_context(|| format!("{name} is {value:?}: expected {expected}"));
-        self.get(name).map(parsed).transpose()
+    /// The specification has a value that is not understood count as unset, with a warning.
+    pub fn ignore(&self, why: impl std::fmt::Display) {
+        self.ignored.borrow_mut().insert(format!("{why}. It is ignored"));
     }
 
-    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+    pub fn warnings(&self) -> BTreeSet<String> {
+        self.ignored.borrow().clone()
+    }
+
+    /// Its warning quotes the value, so it is not for secrets.
+    pub fn parse<T>(&self, name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        self.understand(name, self.get(name)?, expected, parse(self.get(name)?))
+    }
+
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Option<T> {
+        self.choose(name, self.get(name)?, choices)
+    }
+
+    /// The meanings of those words in a list that are understood.
+    pub fn choices<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Vec<T> {
+        let words = self.get(name).into_iter().flat_map(|list| list.split(','));
+        words.filter_map(|word| self.choose(name, word.trim(), choices)).collect()
+    }
+
+    fn choose<T: Copy>(&self, name: &str, value: &str, choices: &[(&str, T)]) -> Option<T> {
         let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-        self.parse(name, &format!("one of {}", words.join(", ")), |value| {
-            choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value)).map(|(_, meaning)| *meaning)
-        })
+        let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value)).map(|(_, meaning)| *meaning);
+        self.understand(name, value, &format!("one of {}", words.join(", ")), chosen)
     }
 
-    pub fn flag(&self, name: &str) -> Result<bool> {
-        Ok(self.choice(name, &[("true", true), ("false", false)])?.unwrap_or(false))
+    fn understand<T>(&self, name: &str, value: &str, expected: &str, meaning: Option<T>) -> Option<T> {
+        if meaning.is_none() {
+            self.ignore(format_args!("{name} has {value:?}: expected {expected}"));
+        }
+        meaning
     }
 
-    pub fn count(&self, name: &str) -> Result<Option<usize>> {
+    pub fn flag(&self, name: &str) -> bool {
+        self.choice(name, &[("true", true), ("false", false)]).unwrap_or(false)
+    }
+
+    pub fn count(&self, name: &str) -> Option<usize> {
         self.parse(name, "a whole number above 0", |value| value.parse().ok().filter(|count| *count > 0))
     }
 
-    pub fn millis(&self, name: &str, least: u32) -> Result<Option<Duration>> {
+    pub fn millis(&self, name: &str, least: u32) -> Option<Duration> {
         self.parse(name, &format!("a whole number of milliseconds, {least} or more"), |value| {
             let millis = value.parse().ok().filter(|millis: &u32| *millis >= least)?;
             Some(Duration::from_millis(millis.into()))
@@ -65,6 +94,7 @@ impl Environment {
 
 impl<Text: Into<String>> FromIterator<(Text, Text)> for Environment {
     fn from_iter<I: IntoIterator<Item = (Text, Text)>>(variables: I) -> Self {
-        Self(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Self { variables, ignored: RefCell::default() }
     }
 }

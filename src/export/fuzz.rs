@@ -25,11 +25,8 @@ const VARIABLES: [&str; 10] = [
 pub fn otel(values: [String; 10], options: &Options) -> bool {
     let environment: Environment = VARIABLES.map(String::from).into_iter().zip(values).collect();
     let destination = |signal| Destination::read(&environment, signal).map(|found| found.map(|it| it.to_string()));
-    destination(Signal::Traces).is_ok()
-        & destination(Signal::Metrics).is_ok()
-        & Limits::read(&environment, 1).is_ok()
-        & Resources::new(&environment, "node").is_ok()
-        & Sampler::new(&environment, options).is_ok()
+    let _ = (Limits::read(&environment, 1), Resources::new(&environment, "node"), Sampler::new(&environment, options));
+    destination(Signal::Traces).is_ok() & destination(Signal::Metrics).is_ok() & environment.warnings().is_empty()
 }
 
 pub fn accept(accept: &str) -> bool {

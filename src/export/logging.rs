@@ -31,6 +31,7 @@ pub fn init_logging(options: &LogOptions, exporter: Option<&Exporter>) -> Result
     };
     let spans = exporter.and_then(agent_spans);
     tracing_subscriber::registry().with(log.with_filter(filter()?)).with(spans).try_init()?;
+    exporter.iter().flat_map(|exporter| &exporter.warnings).for_each(|warning| tracing::warn!("{warning}"));
     if exporter.is_some_and(|exporter| exporter.trace_agent && !exporter.exports_traces()) {
         tracing::warn!("--trace-agent does nothing while no traces are exported: set OTEL_EXPORTER_OTLP_ENDPOINT");
     }

@@ -16,9 +16,13 @@ mod spans;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::join_all;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use tokio::sync::watch;
@@ -33,6 +37,7 @@ pub use self::otlp::QueuedTrace;
 use self::otlp::{Destination, Limits, Link, Queue, Signal};
 use self::resource::Resources;
 use self::sampling::Sampler;
+use crate::api::status::{Check, Checker};
 use crate::lifecycle::cluster::{Census, ClusterOutput, Report};
 use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::Source;
@@ -49,6 +54,8 @@ pub struct Exporter {
     sampler: Sampler,
     /// Unset when traces have nowhere to go.
     queue: Option<Queue>,
+    /// About the settings that were ignored, for when there is a log.
+    warnings: BTreeSet<String>,
     trace_agent: bool,
     span_subjects: bool,
     /// Whether `tracing` spans under a startup's steps are exported.
@@ -56,6 +63,7 @@ pub struct Exporter {
     closing: watch::Sender<bool>,
     /// Each ends after `closing`, with whether its last data arrived.
     senders: JoinSet<bool>,
+    checkers: Arc<[Checker]>,
 }
 
 impl Exporter {
@@ -70,14 +78,14 @@ impl Exporter {
     /// The same for `podspan cluster`, which has none of a node's series.
     pub fn start_for_cluster(options: &Options, replica: &str) -> anyhow::Result<Self> {
         let environment = Environment::of_process()?;
-        let exporter = Self::connect(&environment, options, Resources::of_the_cluster(&environment, replica)?)?;
+        let exporter = Self::connect(&environment, options, Resources::of_the_cluster(&environment, replica))?;
         exporter.cluster.create_series();
         exporter.metrics.install()?;
         Ok(exporter)
     }
 
     fn start_in(environment: &Environment, options: &Options, node: &str) -> anyhow::Result<Self> {
-        let exporter = Self::connect(environment, options, Resources::new(environment, node)?)?;
+        let exporter = Self::connect(environment, options, Resources::new(environment, node))?;
         exporter.startups.create_series();
         Ok(exporter)
     }
@@ -85,16 +93,21 @@ impl Exporter {
     fn connect(environment: &Environment, options: &Options, resources: Resources) -> anyhow::Result<Self> {
         let metrics = Metrics::new();
         let closing = watch::Sender::new(false);
-        let link = |destination| Link::new(destination, metrics.clone(), closing.subscribe());
+        let mut checkers = Vec::new();
+        let mut link = |destination| {
+            let link = Link::new(destination, metrics.clone(), closing.subscribe());
+            checkers.push(link.checker());
+            link
+        };
         let mut senders = JoinSet::new();
 
         let mut queue = None;
         if let Some(destination) = Destination::read(environment, Signal::Traces)? {
-            let queue = queue.insert(Queue::new(Limits::read(environment, options.trace_queue_bytes)?, &metrics));
+            let queue = queue.insert(Queue::new(Limits::read(environment, options.trace_queue_bytes), &metrics));
             senders.spawn(queue.clone().drain(link(destination), closing.subscribe()));
         }
         if let Some(destination) = Destination::read(environment, Signal::Metrics)? {
-            let interval = environment.millis("OTEL_METRIC_EXPORT_INTERVAL", 1)?.unwrap_or(Duration::from_secs(60));
+            let interval = environment.millis("OTEL_METRIC_EXPORT_INTERVAL", 1).unwrap_or(Duration::from_secs(60));
             let push = metrics.clone().push(resources.agent(), link(destination), interval, closing.subscribe());
             senders.spawn(push);
         }
@@ -102,7 +115,8 @@ impl Exporter {
         Ok(Self {
             startups: StartupMetrics::new(metrics.clone(), options),
             cluster: ClusterMetrics::new(metrics.clone()),
-            sampler: Sampler::new(environment, options)?,
+            sampler: Sampler::new(environment, options),
+            warnings: environment.warnings(),
             trace_agent: options.trace_agent,
             span_subjects: options.span_subjects,
             trace_calls: false,
@@ -111,6 +125,7 @@ impl Exporter {
             queue,
             closing,
             senders,
+            checkers: checkers.into(),
         })
     }
 
@@ -231,6 +246,17 @@ impl Exporter {
 
     pub fn source_up(&self, source: Source, up: bool) {
         self.startups.source_up(source, up);
+    }
+
+    /// Checks that each signal arrives.
+    pub fn checker(&self) -> Checker {
+        let unsent = (!self.exports_traces()).then(|| Check::off("traces", "no endpoint is set"));
+        let checkers = self.checkers.clone();
+        Box::new(move || {
+            let unsent = unsent.clone();
+            let checks = join_all(checkers.iter().map(|checker| checker()));
+            checks.map(|checks| unsent.into_iter().chain(checks.concat()).collect()).boxed()
+        })
     }
 
     pub fn metrics(&self) -> Metrics {

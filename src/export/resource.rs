@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_semantic_conventions::attribute as semconv;
 
@@ -23,17 +22,19 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub fn new(environment: &Environment, node: &str) -> Result<Self> {
+    pub fn new(environment: &Environment, node: &str) -> Self {
         let mut agent = Attributes::new();
         set(&mut agent, semconv::SERVICE_NAME, env!("CARGO_PKG_NAME"));
         set(&mut agent, semconv::SERVICE_VERSION, env!("CARGO_PKG_VERSION"));
         set(&mut agent, semconv::SERVICE_INSTANCE_ID, node);
         set(&mut agent, semconv::K8S_NODE_NAME, node);
-        agent.extend(environment.pairs("OTEL_RESOURCE_ATTRIBUTES")?);
+        agent.extend(
+            environment.pairs("OTEL_RESOURCE_ATTRIBUTES").map_err(|why| environment.ignore(why)).unwrap_or_default(),
+        );
         set(&mut agent, semconv::SERVICE_NAME, environment.get("OTEL_SERVICE_NAME").unwrap_or_default());
         let mut surroundings = agent.clone();
         surroundings.retain(|key, _| !identifies_the_agent(key));
-        Ok(Self { agent, surroundings })
+        Self { agent, surroundings }
     }
 
     pub fn agent(&self) -> Resource {
@@ -41,12 +42,12 @@ impl Resources {
     }
 
     /// Those of one replica of `podspan cluster`, which belongs to no node.
-    pub fn of_the_cluster(environment: &Environment, replica: &str) -> Result<Self> {
-        let mut resources = Self::new(environment, "")?;
+    pub fn of_the_cluster(environment: &Environment, replica: &str) -> Self {
+        let mut resources = Self::new(environment, "");
         resources.agent.entry(semconv::SERVICE_INSTANCE_ID.into()).or_insert_with(|| replica.to_owned());
         let name = resources.agent.get_mut(semconv::SERVICE_NAME).filter(|name| *name == env!("CARGO_PKG_NAME"));
         name.into_iter().for_each(|name| name.push_str("-cluster"));
-        Ok(resources)
+        resources
     }
 
     pub fn of(&self, Trace { subject, .. }: &Trace<impl Subject>) -> Resource {

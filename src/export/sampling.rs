@@ -1,7 +1,5 @@
 //! Which startups are traced. A startup is kept or left out whole, and the same way on every replay.
 
-use anyhow::Result;
-
 use super::environment::Environment;
 use super::options::{self, Options};
 
@@ -16,12 +14,12 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(environment: &Environment, options: &Options) -> Result<Self> {
-        Ok(Self {
-            ratio: options.trace_sample_ratio.map_or_else(|| standard_ratio(environment), Ok)?,
+    pub fn new(environment: &Environment, options: &Options) -> Self {
+        Self {
+            ratio: options.trace_sample_ratio.unwrap_or_else(|| standard_ratio(environment)),
             slow: options.trace_keep_slower_than,
             excluded_namespaces: options.exclude_namespace.iter().map(|name| name.trim().to_owned()).collect(),
-        })
+        }
     }
 
     pub fn keeps(&self, trace: &Trace<impl Subject>) -> bool {
@@ -50,7 +48,7 @@ fn went_wrong<S>(startup: &Trace<S>) -> bool {
 }
 
 /// A startup's trace has no parent, so a parent-based sampler is its root sampler.
-fn standard_ratio(environment: &Environment) -> Result<f64> {
+fn standard_ratio(environment: &Environment) -> f64 {
     let samplers = [
         ("always_on", Some(1.0)),
         ("always_off", Some(0.0)),
@@ -59,11 +57,11 @@ fn standard_ratio(environment: &Environment) -> Result<f64> {
         ("parentbased_always_off", Some(0.0)),
         ("parentbased_traceidratio", None),
     ];
-    let ratio = match environment.choice("OTEL_TRACES_SAMPLER", &samplers)? {
+    let ratio = match environment.choice("OTEL_TRACES_SAMPLER", &samplers) {
         Some(None) => {
-            environment.parse("OTEL_TRACES_SAMPLER_ARG", "a number from 0 to 1", |text| options::ratio(text).ok())?
+            environment.parse("OTEL_TRACES_SAMPLER_ARG", "a number from 0 to 1", |text| options::ratio(text).ok())
         }
         fixed => fixed.flatten(),
     };
-    Ok(ratio.unwrap_or(1.0))
+    ratio.unwrap_or(1.0)
 }

@@ -30,6 +30,8 @@ codes! {
     PREEMPTION = "preemption",
     NODE_BOOT = "node_boot",
     PREDECESSOR_STOPPING = "predecessor_stopping",
+    DEVICE_ALLOCATION = "device_allocation",
+    ADMIT_QUEUE = "admit_queue",
     SIGTERM_IGNORED = "sigterm_ignored",
     GRACE_PERIOD_EXCEEDED = "grace_period_exceeded",
     SLOW_TERMINATION = "slow_termination",

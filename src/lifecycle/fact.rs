@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::object::Object;
 use super::spec::{Mount, PodSpec, is_default};
@@ -13,6 +14,10 @@ use super::time::{Micros, Time};
 
 /// Sources cut messages to this many bytes.
 pub const MESSAGE_LIMIT: usize = 512;
+/// Stands for what was cut out of one.
+pub const MESSAGE_GAP: &str = " … ";
+/// In [`What::Runtime`].
+pub const CRI_O: &str = "cri-o";
 /// The most steps that others may add to one startup.
 pub const REPORTED_STEP_LIMIT: usize = 32;
 
@@ -51,6 +56,8 @@ pub enum Source {
 pub enum What {
     /// The source began or ceased to work. It says so after each change, its first state included.
     SourceUp(bool),
+    /// The runtime's name, as CRI gives it. It is repeated whenever polling begins. About the node.
+    Runtime(String),
     /// An agent began, and no source is up yet. It reports the startups of pods that arrived after `horizon`.
     Began { horizon: Time },
     /// The source, or the whole agent if that is `Inferred`, heard nothing from `since` on, and now catches up.
@@ -73,6 +80,8 @@ pub enum What {
     PodDirectory,
     /// A stage in a volume's set-up. `directory` is the volume's name, or a claimed volume's PV.
     Volume { directory: String, stage: VolumeStage },
+    /// The PersistentVolume that one of its claims is bound to.
+    ClaimBound { claim: String, volume: String },
     /// The kubelet rewrote its DRA checkpoint, which now holds these claims. About the node.
     Claims(Vec<Claim>),
     /// The kubelet made the pod's log directory: its last act before the first `RunPodSandbox`.
@@ -89,6 +98,11 @@ pub enum What {
     NamespaceRemoved { netns: String },
     /// One network of a sandbox is set up, the loopback one (`lo`) included.
     NetworkReady { sandbox: String, interface: String, network: String, netns: String },
+
+    /// Multus is about to add these networks to a sandbox, one after another. About the node.
+    Attachments { sandbox: String, attachments: Vec<Attachment> },
+    /// CRI-O's directory for the sandbox or container with this id got this far. About the node.
+    Bundle { id: String, stage: BundleStage },
 
     /// Something about a sandbox. Sandboxes are never reported as containers.
     Sandbox { id: String, stage: SandboxStage },
@@ -108,6 +122,11 @@ pub enum What {
         #[serde(default, skip_serializing_if = "is_default")]
         slack: Micros,
     },
+    /// The kubelet asks for an image, or has its answer for every pod that asked. `image` is the SHA-256 of the
+    /// spec's spelling. About the node.
+    PullIntent { image: String, ended: bool },
+    /// CRI-O made, or removed, the temporary directory of a pull. It names no image. About the node.
+    PullDirectory { name: String, removed: bool },
     /// A layer of some image got this far. About the node.
     Layer(LayerStage),
     /// The kubelet is about to stage a CSI volume in the directory of this name. About the node.
@@ -126,6 +145,24 @@ pub enum What {
     NodeBoot(NodeBoot),
     /// What `podspan cluster` heard from the API server. `pod` is the object's UID, whatever its kind.
     Object(Box<Object>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub interface: String,
+    /// The NetworkAttachmentDefinition as `namespace/name`, or the name of the cluster's own network.
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BundleStage {
+    /// Before a sandbox's networks, and before a container's volumes are relabelled.
+    Made,
+    /// Its `config.json` is written. A sandbox with no process of its own is then as good as done.
+    Configured,
+    /// Its `pidfile` is written: the OCI runtime has created it.
+    Created,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -227,8 +264,10 @@ pub enum VolumeStage {
     Begun { plugin: String },
     /// What a CSI volume's `vol_data.json` says.
     Described { driver: String },
+    /// That file was written again: the kubelet makes another attempt in the same directory.
+    Retried,
     /// The kubelet's `ready` file was made, or the volume appeared in the mount table, or a block
-    /// volume's device was linked.
+    /// volume's device was linked. A new tmpfs counts once its driver has filled it.
     Mounted,
     /// The directory in which a CSI volume is staged, if its driver stages: the SHA-256 of its handle.
     StagedAs { staging: String },
@@ -295,6 +334,8 @@ pub enum ContainerStage {
     /// Its mounts and devices of PersistentVolumes; each `volume` is the PV's name.
     Mounts(Vec<Mount>),
     Usage(Usage),
+    /// The host's id of its first process. Only from a runtime whose sandboxes have none.
+    Process(u32),
 }
 
 /// A pod's status in the API. Its times are whole seconds on the kubelet's clock.
@@ -378,6 +419,9 @@ pub struct Waiting {
     /// Empty where it could hold the workload's own text: a command, or a hook's output.
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
+    /// Why it could not be created.
+    #[serde(skip_serializing_if = "is_default")]
+    pub class: Option<ErrorClass>,
 }
 
 /// One instance of a container, as the API shows it.
@@ -414,6 +458,11 @@ impl ErrorClass {
             Self::NotExecutable => "command not executable".into(),
         }
     }
+}
+
+/// What the kubelet names a file that is about this volume handle or image.
+pub fn hashed_name(name: &str) -> String {
+    Sha256::digest(name).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// What stands in for an error whose text may hold a secret.

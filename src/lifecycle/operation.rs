@@ -136,6 +136,10 @@ impl Operation {
         self.attributes.iter().find(|(known, _)| known == key).map(|(_, value)| value)
     }
 
+    pub fn text(&self, key: &str) -> Option<&str> {
+        if let Value::Text(text) = self.attribute(key)? { Some(text) } else { None }
+    }
+
     /// Its share of the critical path with that of its parts.
     pub fn whole_share(&self) -> Micros {
         self.critical + self.parts.iter().map(Self::whole_share).sum()

@@ -43,10 +43,14 @@ const UNREGISTERED: (&str, &[&str]) = (DRIVER_MISSING, &["not found in the list 
 
 const PULL: Signs = &[
     (IMAGE_RATE_LIMITED, &["toomanyrequests", "too many requests", "rate limit", "qps exceeded"]),
+    (IMAGE_INVALID, &["invalid reference", "couldn't parse image", "no match for platform", "short name mode"]),
+    (IMAGE_INVALID, &["no image found in image index", "no image found in manifest list"]),
+    // The kubelet lists one error for each credential. If any of them got in, the others' refusals are not the cause.
+    (IMAGE_MISSING, &["not found, ", "not found]", "manifest unknown, "]),
     (IMAGE_DENIED, &["unauthorized", "denied", "forbidden", "authorization failed", "no basic auth"]),
     (IMAGE_MISSING, &["not found", "manifest unknown", "name unknown", "not present with pull policy"]),
-    (IMAGE_INVALID, &["invalid reference", "couldn't parse image", "no match for platform"]),
-    (REGISTRY_UNREACHABLE, &["dial tcp", "no such host", "x509", "tls:", "connection reset"]),
+    (REGISTRY_UNREACHABLE, &["dial tcp", "no such host", "x509", "tls:", "connection reset", "is unavailable"]),
+    (REGISTRY_UNREACHABLE, &["internal server error", "bad gateway", "service unavailable", "gateway time"]),
     TIMED_OUT,
 ];
 const VOLUME: Signs = &[
@@ -57,12 +61,19 @@ const VOLUME: Signs = &[
 ];
 const SANDBOX: Signs = &[
     (NO_ADDRESSES, &["no ip addresses", "failed to assign an ip", "failed to allocate", "no more ips"]),
+    (NO_ADDRESSES, &["assigned 0 out of", "range is full", "not enough ips", "could not allocate ip", "no ips"]),
+    (SOURCE_MISSING, &["cannot find a network-attachment-definition"]),
     (NETWORK_FAILED, &["network", "cni"]),
     TIMED_OUT,
 ];
 
 /// The reason for a failed step of this kind that left this message.
 pub fn classify(step: &str, message: &str) -> &'static str {
+    find(step, message).0
+}
+
+/// The same, with the place in the message of the last phrase that shows it, if any does.
+pub fn find(step: &str, message: &str) -> (&'static str, Option<usize>) {
     let (signs, otherwise): (Signs, _) = match step {
         kind::PULL => (PULL, PULL_FAILED),
         kind::VOLUME => (VOLUME, MOUNT_FAILED),
@@ -72,10 +83,12 @@ pub fn classify(step: &str, message: &str) -> &'static str {
         kind::START => (&[], RUNTIME_FAILED),
         _ => (&[TIMED_OUT], RUNTIME_FAILED),
     };
-    // Quoted text is a name, which may hold any of these words.
-    let words = message.split('"').step_by(2).collect::<String>().to_ascii_lowercase();
-    let found = signs.iter().find(|(_, phrases)| phrases.iter().any(|phrase| words.contains(phrase)));
-    found.map_or(otherwise, |(reason, _)| reason)
+    // A word that is quoted or has a slash is a name, which may hold any of the phrases.
+    let is_a_name = |word: &str| word.contains('/') || word.matches('"').count() > 1;
+    let blanked = |word: &str| if is_a_name(word) { " ".repeat(word.len()) } else { word.to_ascii_lowercase() };
+    let words: String = message.split_inclusive(' ').map(blanked).collect();
+    let place = |phrases: &[&str]| phrases.iter().filter_map(|phrase| words.rfind(phrase)).max();
+    signs.iter().find_map(|(reason, phrases)| Some((*reason, Some(place(phrases)?)))).unwrap_or((otherwise, None))
 }
 
 #[cfg(test)]
@@ -86,6 +99,7 @@ mod tests {
     fn messages_map_to_their_cause_whatever_the_names_in_them() {
         for (step, message, expected) in [
             (kind::PULL, r#"failed to resolve "x.io/denied:1": x.io/a:1: not found"#, IMAGE_MISSING),
+            (kind::PULL, "failed to resolve reference: x.io/forbidden-fruit:1: not found", IMAGE_MISSING),
             (kind::PULL, "pull access denied, repository does not exist", IMAGE_DENIED),
             (kind::PULL, "unexpected status: 429 Too Many Requests", IMAGE_RATE_LIMITED),
             (kind::PULL, "pull QPS exceeded", IMAGE_RATE_LIMITED),

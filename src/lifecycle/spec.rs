@@ -38,6 +38,9 @@ pub struct PodSpec {
     /// ResourceClaim names. One made from a template is listed once the pod's status names it.
     #[serde(skip_serializing_if = "is_default")]
     pub claims: Vec<String>,
+    /// The extended resources that its containers ask for, such as `example.com/gpu`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub devices: Vec<String>,
     /// Init containers and sidecars in their order, then regular containers in theirs.
     pub containers: Vec<Container>,
     #[serde(skip_serializing_if = "is_default")]
@@ -208,6 +211,7 @@ impl PodSpec {
     pub fn cut_to_limit(&mut self) {
         self.containers.truncate(LIST_LIMIT);
         self.volumes.truncate(LIST_LIMIT);
+        self.devices.truncate(LIST_LIMIT);
         self.claims.truncate(LIST_LIMIT);
         self.readiness_gates.truncate(LIST_LIMIT);
     }

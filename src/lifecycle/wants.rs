@@ -7,6 +7,7 @@ pub struct Wants {
     /// The UIDs of the pods that are starting.
     pub starting: BTreeSet<String>,
     /// The images, as the specs spell them, whose pull is due or under way, less those known to be cached.
+    /// Where pulls are found by polling, also those that will be due.
     pub images: BTreeSet<String>,
     /// By pod UID: ports whose probe has yet to pass.
     pub ports: BTreeMap<String, Ports>,
@@ -35,9 +36,11 @@ pub struct Ports {
     pub ports: BTreeSet<u16>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Troubled {
     pub namespace: String,
     /// Failed attempts so far. When it grows there is more to read.
     pub failures: u32,
+    /// The PersistentVolumeClaims that cannot be matched with their volumes on the node.
+    pub claims: Vec<String>,
 }

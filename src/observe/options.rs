@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::lifecycle::fact::Source;
+
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "observe")]
 #[command(next_help_heading = "Sources")]
@@ -82,6 +84,19 @@ pub struct Roots {
     /// Where the runtime keeps network namespaces
     #[arg(long, env = "PODSPAN_NETNS_ROOT", value_name = "DIR", default_value = "/var/run/netns")]
     pub netns_root: PathBuf,
+
+    /// Where Multus keeps each sandbox's attachments, if the node has Multus
+    #[arg(long, env = "PODSPAN_MULTUS_ROOT", value_name = "DIR", default_value = "/var/lib/cni/multus")]
+    pub multus_root: PathBuf,
+
+    /// Where CRI-O makes a directory for each container: `overlay-containers` in its runroot
+    #[arg(long, env = "PODSPAN_CRIO_CONTAINER_ROOT", value_name = "DIR")]
+    #[arg(default_value = "/run/containers/storage/overlay-containers")]
+    pub crio_container_root: PathBuf,
+
+    /// Where CRI-O makes a temporary directory for each pull
+    #[arg(long, env = "PODSPAN_CRIO_PULL_ROOT", value_name = "DIR", default_value = "/var/tmp")]
+    pub crio_pull_root: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -100,6 +115,20 @@ pub enum SourceName {
     Ports,
     /// A starting container's CPU time, throttling and memory kills
     Cgroups,
+}
+
+impl SourceName {
+    pub fn source(self) -> Source {
+        match self {
+            Self::Pods => Source::Pods,
+            Self::Cri => Source::Cri,
+            Self::Containerd => Source::Containerd,
+            Self::Files => Source::Files,
+            Self::Events => Source::Events,
+            Self::Ports => Source::Ports,
+            Self::Cgroups => Source::Cgroups,
+        }
+    }
 }
 
 impl Options {

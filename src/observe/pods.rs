@@ -13,12 +13,14 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, Span};
 
 use super::cluster;
 use super::options::Options;
 use super::reduced::{Reduce, Reduced};
+use super::sight::{WITNESSES, Witness};
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::convert;
 use crate::lifecycle::fact::{PodStatus, What};
@@ -38,6 +40,7 @@ pub struct Pods {
     node: String,
     kubeconfig: Option<PathBuf>,
     known: Known,
+    witnesses: watch::Sender<Vec<Witness>>,
 }
 
 impl Pods {
@@ -45,7 +48,17 @@ impl Pods {
     pub fn new(options: &Options, remembered: Vec<String>) -> Self {
         let unlisted = remembered.into_iter().collect();
         let known = Known { unlisted, keep_workload_output: options.keep_workload_output, ..Known::default() };
-        Self { node: options.node_name(), kubeconfig: options.kubeconfig.clone(), known }
+        Self {
+            node: options.node_name(),
+            kubeconfig: options.kubeconfig.clone(),
+            known,
+            witnesses: watch::Sender::default(),
+        }
+    }
+
+    /// A few pods that run on the node, which the other sources must see too.
+    pub fn witnesses(&self) -> watch::Receiver<Vec<Witness>> {
+        self.witnesses.subscribe()
     }
 }
 
@@ -101,6 +114,7 @@ impl Observer for Pods {
             for (uid, what) in self.known.changes(event) {
                 outlet.send(at, &uid, what).await;
             }
+            self.witnesses.send_if_modified(|witnesses| self.known.choose_witnesses(witnesses));
             if begins {
                 listing = Some(tracing::debug_span!("list pods", node = self.node));
             } else if completes {
@@ -140,6 +154,23 @@ impl Known {
             }
             Event::InitDone => Vec::new(),
         }
+    }
+
+    /// Keeps those that still run, so that a busy node seldom has new ones. Tells whether there is a change.
+    fn choose_witnesses(&self, witnesses: &mut Vec<Witness>) -> bool {
+        let runs = |status: &PodStatus| {
+            let mut instances = status.containers.iter().filter_map(|container| container.current.as_ref());
+            !status.deleting && instances.any(|run| run.exit.is_none())
+        };
+        let before = witnesses.len();
+        witnesses.retain(|witness| self.pods.get(&witness.uid).is_some_and(|(_, status)| runs(status)));
+        let stayed = witnesses.len();
+        let is_new = |uid: &String| witnesses.iter().all(|witness| witness.uid != *uid);
+        let others = self.pods.iter().filter(|(uid, (_, status))| runs(status) && is_new(uid)).take(WITNESSES - stayed);
+        let witness =
+            |(uid, (spec, _)): (&String, &(Arc<PodSpec>, _))| Witness { uid: uid.clone(), spec: spec.clone() };
+        witnesses.append(&mut others.map(witness).collect());
+        stayed < before || stayed < witnesses.len()
     }
 
     fn forget_unlisted(&mut self) -> Vec<(String, What)> {

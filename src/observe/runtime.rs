@@ -7,13 +7,19 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::Request;
+use http::header::HOST;
+use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
+use tokio::net::UnixStream;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status};
 use tracing::Instrument;
 
 use super::readiness::BatchedSocket;
 use super::supervisor::Failure;
+use crate::lifecycle::fact::CRI_O;
 use crate::lifecycle::time::Time;
 use crate::system::clock;
 use crate::wire::cri::image_service_client::ImageServiceClient;
@@ -109,15 +115,25 @@ impl Runtime {
 
     /// The sandbox's process, if the runtime names one promptly: the call may wait for a shim.
     pub async fn sandbox_pid(&self, id: &str) -> Option<u32> {
-        #[derive(serde::Deserialize)]
-        struct Info {
-            pid: u32,
-        }
         let request = cri::PodSandboxStatusRequest { pod_sandbox_id: id.to_owned(), verbose: true };
         let mut client = self.client();
         let call = bounded("PodSandboxStatus", client.pod_sandbox_status(request));
         let reply = tokio::time::timeout(PID_PATIENCE, call).await.ok()?.ok()?;
-        Some(serde_json::from_str::<Info>(reply.info.get("info")?).ok()?.pid).filter(|pid| *pid != 0)
+        pid_in(reply.info.get("info")?.as_bytes())
+    }
+
+    /// A container's process, if the runtime is CRI-O. CRI's verbose status would bring the environment with it, so
+    /// this asks the HTTP API on the same socket, as cAdvisor does.
+    pub async fn container_pid(&self, id: &str) -> Option<u32> {
+        let ask = async {
+            let socket = UnixStream::connect(&self.socket).await.ok()?;
+            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.ok()?;
+            tokio::spawn(connection);
+            let request = Request::get(format!("/containers/{id}")).header(HOST, "crio").body(Empty::<Bytes>::new());
+            let reply = sender.send_request(request.ok()?).await.ok()?.into_body();
+            pid_in(&Limited::new(reply, REPLY_LIMIT).collect().await.ok()?.to_bytes())
+        };
+        if self.name == CRI_O { tokio::time::timeout(PID_PATIENCE, ask).await.ok()? } else { None }
     }
 
     /// Those of one pod, or all.
@@ -191,6 +207,14 @@ async fn bounded<T>(method: &str, reply: impl Reply<T>) -> Result<T, Status> {
         }
     }
     Err(Status::deadline_exceeded(format!("{method} took over {CALL_TIMEOUT:?}")))
+}
+
+fn pid_in(json: &[u8]) -> Option<u32> {
+    #[derive(serde::Deserialize)]
+    struct Info {
+        pid: u32,
+    }
+    Some(serde_json::from_slice::<Info>(json).ok()?.pid).filter(|pid| *pid != 0)
 }
 
 fn unanswered(socket: &Path) -> String {

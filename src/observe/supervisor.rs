@@ -1,10 +1,10 @@
 //! Keeps each source running on its own, and says once what is wrong with it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -29,7 +29,7 @@ pub trait Observer: Send + 'static {
     fn observe(&mut self, outlet: &Outlet) -> impl Future<Output = Result<Infallible, Failure>> + Send;
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Failure {
     Broken {
         /// What is wrong, and the cure. Failures with the same advice are one failure.
@@ -46,18 +46,31 @@ impl Failure {
     }
 }
 
+/// What a source needs in order to be up. Each can fail and recover alone.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Connection,
+    Permission,
+    /// It sees the pods that are known to run on the node.
+    Sight,
+    Watches,
+}
+
 /// Where one source's facts, state and warnings go.
 pub struct Outlet {
     source: Source,
     facts: mpsc::Sender<Fact>,
     up: watch::Sender<Option<bool>>,
+    /// Each need that has been tried, with its failure.
+    needs: Mutex<BTreeMap<Need, Option<Failure>>>,
     said: Mutex<BTreeSet<String>>,
     sent: AtomicU64,
 }
 
 impl Outlet {
     pub fn new(source: Source, facts: mpsc::Sender<Fact>) -> Self {
-        Self { source, facts, up: watch::Sender::new(None), said: Mutex::default(), sent: AtomicU64::new(0) }
+        let (needs, said, sent) = Default::default();
+        Self { source, facts, up: watch::Sender::new(None), needs, said, sent }
     }
 
     /// Whether the source works; unset until it has been tried.
@@ -77,7 +90,28 @@ impl Outlet {
     }
 
     pub async fn up(&self) {
-        self.set_up(true).await;
+        self.judge(Need::Connection, None).await;
+    }
+
+    /// Why it is down, if it is.
+    pub fn failure(&self) -> Option<Failure> {
+        lock(&self.needs).values().flatten().next().cloned()
+    }
+
+    /// Notes how one need stands, and tells the engine if the source went up or down by that.
+    pub async fn judge(&self, need: Need, failure: Option<Failure>) {
+        failure.iter().for_each(|failure| self.report(failure));
+        let up = {
+            let mut needs = lock(&self.needs);
+            needs.insert(need, failure);
+            needs.contains_key(&Need::Connection).then(|| needs.values().all(Option::is_none))
+        };
+        if let Some(up) = up
+            && self.up.send_if_modified(|state| state.replace(up) != Some(up))
+        {
+            tracing::debug!(source = self.source.name(), up, "source changed state");
+            self.send(clock::now(), "", What::SourceUp(up)).await;
+        }
     }
 
     /// Logs a failure, unless it has been logged already.
@@ -92,16 +126,10 @@ impl Outlet {
             _ => tracing::debug!(source, ?failure, "failed again"),
         }
     }
-
-    async fn set_up(&self, up: bool) {
-        if self.up.send_if_modified(|state| state.replace(up) != Some(up)) {
-            tracing::debug!(source = self.source.name(), up, "source changed state");
-            self.send(clock::now(), "", What::SourceUp(up)).await;
-        }
-    }
 }
 
-pub fn supervise<O: Observer>(mut observer: O, outlet: Outlet) {
+pub fn supervise<O: Observer>(mut observer: O, outlet: impl Into<Arc<Outlet>>) {
+    let outlet = outlet.into();
     tokio::spawn(async move {
         tokio::select! {
             _ = keep_trying(&mut observer, &outlet) => {}
@@ -119,8 +147,7 @@ async fn keep_trying<O: Observer>(observer: &mut O, outlet: &Outlet) -> Infallib
             pause = FIRST_PAUSE;
             lock(&outlet.said).clear();
         }
-        outlet.report(&failure);
-        outlet.set_up(false).await;
+        outlet.judge(Need::Connection, Some(failure)).await;
         // Jitter keeps a cluster's agents from coming back at the API server all at once.
         sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
         pause = (pause * 2).min(O::LONGEST_PAUSE);

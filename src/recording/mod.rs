@@ -18,8 +18,8 @@ pub use replay::{OldestFirst, Replay, Replayed};
 pub use writer_thread::{WriterThread, private_file};
 
 const FORMAT: &str = "podspan-recording";
-/// Versions 2 and 3 only added kinds of fact, so the same code reads all.
-const VERSION: u64 = 3;
+/// Versions 2 to 4 only added kinds of fact, so the same code reads all.
+const VERSION: u64 = 4;
 /// In bytes, with the line's end.
 const LINE_LIMIT: usize = 1 << 20;
 

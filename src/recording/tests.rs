@@ -4,7 +4,7 @@ use std::path::Path;
 use super::*;
 use crate::lifecycle::fact::{Source, What};
 
-const HEADER: &str = r#"{"format":"podspan-recording","version":3,"node":"node-a","podspan":"0.1.0"}"#;
+const HEADER: &str = r#"{"format":"podspan-recording","version":4,"node":"node-a","podspan":"0.1.0"}"#;
 const LINE: &str = r#"{"seen":1,"fact":{"at":1,"source":"files","pod":"é","what":"pod_directory"}}"#;
 
 fn entry(number: i64) -> Entry {

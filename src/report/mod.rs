@@ -5,6 +5,7 @@ mod notes;
 mod percentiles;
 mod repeats;
 mod rollout;
+mod status;
 mod style;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ mod waterfall;
 
 pub use percentiles::percentiles;
 pub use rollout::{paragraph, rollout};
+pub use status::status;
 pub use style::Style;
 pub use text::{duration, printable};
 pub use waterfall::waterfall;

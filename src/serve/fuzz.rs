@@ -8,7 +8,7 @@ use crate::lifecycle::fact::ReportedStep;
 use crate::lifecycle::time::Time;
 
 pub fn routes(options: &Options) -> Router {
-    api_routes(options, options.stores()).unwrap()
+    api_routes(options, options.stores(), Default::default()).unwrap()
 }
 
 pub fn link(template: &str) -> bool {

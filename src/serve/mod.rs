@@ -11,6 +11,7 @@ mod listener;
 mod page;
 mod query;
 mod rate;
+mod status;
 pub mod steps;
 mod store;
 #[cfg(test)]
@@ -32,6 +33,7 @@ use tokio_stream::wrappers::TcpListenerStream;
 
 pub use health::Health;
 use listener::{BUFFER_LIMIT, Rules};
+pub use status::Checks;
 pub use store::{Store, Stores};
 
 /// The kernel would let a slow reader's buffer grow to megabytes, and charges them to the agent's cgroup.
@@ -93,6 +95,7 @@ pub async fn start(
     stores: Stores,
     metrics: impl Fn(Option<&str>) -> (&'static str, String) + Clone + Send + Sync + 'static,
     health: Health,
+    checks: Checks,
 ) -> anyhow::Result<Addresses> {
     let metrics_socket = bind(options.metrics_listen, "--metrics-listen")?;
     let api_socket = bind(options.api_listen, "--api-listen")?;
@@ -103,16 +106,17 @@ pub async fn start(
         in_pieces(content_type, body)
     };
     let metrics_routes = Router::new().route("/metrics", get(scrape)).merge(health.routes());
-    let api_routes = api_routes(options, stores)?;
+    let api_routes = api_routes(options, stores, checks)?;
 
     tokio::spawn(listener::serve(connections(metrics_socket), Rules::METRICS, metrics_routes));
     tokio::spawn(listener::serve(connections(api_socket), Rules::API, api_routes));
     Ok(addresses)
 }
 
-fn api_routes(options: &Options, stores: Stores) -> anyhow::Result<Router> {
+fn api_routes(options: &Options, stores: Stores, checks: Checks) -> anyhow::Result<Router> {
     Ok(json::routes(stores.clone())
         .merge(grpc::routes(stores)?)
+        .merge(checks.routes())
         .merge(page::routes(options.trace_url.as_deref()))
         .layer(from_fn_with_state(options.allowed_host.as_slice().into(), hosts::guard)))
 }

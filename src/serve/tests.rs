@@ -43,7 +43,7 @@ async fn servers() -> (Store, Addresses) {
     let store = stores.startups.clone();
     store.put(Arc::new(starting(2)));
     store.put(Arc::new(ready(1)));
-    (store, start(&options(), stores, echo_accept, Health::default()).await.unwrap())
+    (store, start(&options(), stores, echo_accept, Health::default(), Checks::default()).await.unwrap())
 }
 
 async fn open(address: SocketAddr, path: &str) -> Response<Incoming> {
@@ -82,8 +82,14 @@ async fn no_port_takes_reported_steps() {
 #[tokio::test]
 async fn a_taken_port_names_its_flag() {
     let (_, Addresses { api, .. }) = servers().await;
-    let error =
-        start(&Options { api_listen: api, ..options() }, options().stores(), echo_accept, Health::default()).await;
+    let error = start(
+        &Options { api_listen: api, ..options() },
+        options().stores(),
+        echo_accept,
+        Health::default(),
+        Checks::default(),
+    )
+    .await;
     assert!(error.unwrap_err().to_string().contains("--api-listen"));
 }
 

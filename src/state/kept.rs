@@ -67,7 +67,7 @@ impl Kept {
             What::ClockStepped { .. } => self.of_the_clock.push(numbered, CLOCK_BYTES),
             // These are short, and on a busy node many.
             What::Stalled { .. } if fact.source == Source::Files => self.of_the_node.push(numbered, NODE_BYTES),
-            What::SourceUp(_) | What::Began { .. } | What::Stalled { .. } => {
+            What::SourceUp(_) | What::Runtime(_) | What::Began { .. } | What::Stalled { .. } => {
                 self.of_the_agent.push(numbered, AGENT_BYTES);
             }
             _ if fact.pod.is_empty() => self.of_the_node.push(numbered, NODE_BYTES),

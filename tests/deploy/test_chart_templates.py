@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tomllib
 from pathlib import Path
@@ -29,8 +30,9 @@ def run(*command: str | Path, values: dict | None = None) -> subprocess.Complete
     return subprocess.run(command, input=json.dumps(values or {}), env=environment, capture_output=True, text=True)
 
 
-def render(values: dict, kind: str, chart: Path = CHART) -> list[dict]:
-    result = run("helm", "template", "podspan", chart, "--namespace", "123", "--values", "-", values=values)
+def render(values: dict, kind: str, chart: Path = CHART, tests: bool = False) -> list[dict]:
+    flags = ["--namespace", "123", f"--skip-tests={not tests}", "--values", "-"]
+    result = run("helm", "template", "podspan", chart, *flags, values=values)
     assert result.returncode == 0, result.stderr
     return [each for each in yaml.safe_load_all(result.stdout) if each and each["kind"] == kind]
 
@@ -95,6 +97,8 @@ def test_bad_values_are_refused_by_name(values: dict, named: str) -> None:
     [
         ({"preset": "containerd"}, "/run/containerd/containerd.sock", "/var/lib/kubelet"),
         ({"preset": "crio"}, "/run/crio/crio.sock", "/var/lib/kubelet"),
+        ({"preset": "openshift"}, "/run/crio/crio.sock", "/var/lib/kubelet"),
+        ({"preset": "gke"}, "/run/containerd/containerd.sock", "/var/lib/kubelet"),
         ({"preset": "k0s"}, "/run/k0s/containerd.sock", "/var/lib/k0s/kubelet"),
         ({"preset": "k3s"}, "/run/k3s/containerd/containerd.sock", "/var/lib/kubelet"),
         ({"preset": "rke2"}, "/run/k3s/containerd/containerd.sock", "/var/lib/kubelet"),
@@ -111,19 +115,41 @@ def test_presets(host: dict, socket: str, kubelet: str) -> None:
     settings, paths = variables(spec), host_paths(spec)
     assert (settings["PODSPAN_RUNTIME_SOCKET"], paths["runtime-socket"]) == (socket, os.path.dirname(socket))
     assert settings["PODSPAN_KUBELET_ROOT"] == paths["kubelet-root"] == kubelet
-    assert ("containerd" in settings["PODSPAN_SOURCES"]) == (host["preset"] != "crio")
+    assert ("containerd" in settings["PODSPAN_SOURCES"]) == ("crio" not in socket)
     mounts = spec["containers"][0]["volumeMounts"]
     assert {mount["name"]: mount["mountPath"] for mount in mounts} == paths
     assert [mount["mountPath"] for mount in mounts if not mount["readOnly"]] == [settings["PODSPAN_STATE_DIR"]]
     following = {mount["name"] for mount in mounts if mount.get("mountPropagation") == "HostToContainer"}
-    assert following == {"runtime-socket", "kubelet-root", "netns-root"}
+    of_crio = {"crio-container-root", "crio-pull-root"} if "crio" in socket else set()
+    assert following == {"runtime-socket", "kubelet-root", "netns-root"} | of_crio
+
+
+def test_openshift_picks_the_user_and_only_the_host_mode_may_be_privileged() -> None:
+    def constraints(values: dict) -> list[str]:
+        rules = [rule for role in render(values, "ClusterRole") for rule in role["rules"]]
+        return [name for rule in rules if rule["verbs"] == ["use"] for name in rule["resourceNames"]]
+
+    host = {"host": {"preset": "openshift"}, "cluster": {"enabled": True}}
+    restricted = host | {"mode": "restricted"}
+    assert (constraints(host), constraints(restricted), constraints({})) == (["privileged"], [], [])
+    assert pod(host)["securityContext"]["seLinuxOptions"] == {"type": "spc_t"}
+    [deployment], [test] = render(host, "Deployment"), render(host, "Pod", tests=True)
+    for spec in (pod(restricted), deployment["spec"]["template"]["spec"], test["spec"]):
+        assert spec["securityContext"].keys() == {"runAsNonRoot", "seccompProfile"}
+
+
+def test_on_openshift_the_dashboards_use_the_started_pods_namespace() -> None:
+    maps = render(MONITORING | {"host": {"preset": "openshift"}}, "ConfigMap")
+    queries = re.findall(r'"(?:expr|legendFormat)": (.*)', "".join(text for it in maps for text in it["data"].values()))
+    assert set(re.findall(r"\w*namespace", "".join(queries))) == {"exported_namespace"}
 
 
 def test_a_source_that_is_off_takes_its_access_with_it() -> None:
     def rights(values: dict) -> list[tuple]:
         return [(*rule["resources"], *rule["verbs"]) for rule in render(values, "ClusterRole")[0]["rules"]]
 
-    assert rights({}) == [("pods", "list", "watch"), ("nodes", "get"), ("events", "list")]
+    claims = ("persistentvolumeclaims", "get")
+    assert rights({}) == [("pods", "list", "watch"), ("nodes", "get"), ("events", "list"), claims]
     assert rights({"sources": {"events": False}}) == [("pods", "list", "watch"), ("nodes", "get")]
     assert pod({})["hostPID"]
     assert "hostPID" not in pod({"sources": {"ports": False}})

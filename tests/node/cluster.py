@@ -39,7 +39,7 @@ class Release:
         lab.run("kubectl", "label", "namespace", namespace, f"pod-security.kubernetes.io/enforce={level}")
         lab.run("helm", "install", "podspan", CHART, "--namespace", namespace, *(f"--set={each}" for each in settings))
         wait_for(lambda: any(pod["status"]["phase"] == "Running" for pod in self.pods()), "the agent's pod", 60)
-        self.kubectl("rollout", "status", "daemonset/podspan", "--timeout", "60s")
+        self.await_rollout()
 
     def kubectl(self, *arguments: str) -> str:
         return self.lab.run("kubectl", "--namespace", self.namespace, *arguments)
@@ -56,6 +56,19 @@ class Release:
         metrics = self.lab.get(f"http://{self.pod()['status']['podIP']}:9464/metrics")
         return {name: up == "1" for name, up in re.findall(r'^podspan_source_up\{source="(\w+)"\} (\d)', metrics, re.M)}
 
+    def document(self) -> dict:
+        """It needs `forward(9465)`."""
+        return json.loads(self.lab.get("http://127.0.0.1:9465/api/v1/startups"))
+
+    def upgrade(self, *settings: str) -> None:
+        """Goes back to the chart's defaults with these settings, and undoes any change that was made by hand."""
+        flags = ["--reset-values", "--force-conflicts", *(f"--set={each}" for each in settings)]
+        self.lab.run("helm", "upgrade", "podspan", CHART, "--namespace", self.namespace, *flags)
+        self.await_rollout()
+
+    def await_rollout(self) -> None:
+        self.kubectl("rollout", "status", "daemonset/podspan", "--timeout", "120s")
+
     def forward(self, port: int) -> str:
         """Forwards this port of the node to the API until the lab ends, and returns its URL."""
         url = f"http://127.0.0.1:{port}"
@@ -66,10 +79,10 @@ class Release:
 
 
 @contextmanager
-def installed(lab: Lab, folder: Path) -> Iterator[Release]:
-    """The chart with its default values, in the namespace `podspan`. The agent's log is left in the folder."""
+def installed(lab: Lab, folder: Path, *settings: str) -> Iterator[Release]:
+    """The chart in the namespace `podspan`. The agent's log is left in the folder."""
     import_image(lab, folder)
-    release = Release(lab, folder, "podspan", "privileged")
+    release = Release(lab, folder, "podspan", "privileged", *settings)
     try:
         yield release
     finally:

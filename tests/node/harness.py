@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
@@ -76,8 +77,8 @@ class Lab:
     def score(self, scenarios: Sequence[str], *options: str | Path) -> subprocess.CompletedProcess[str]:
         """Plays the scenarios against the agent on the default port, and prints the scorer's summary."""
         result = self.attempt("python3", "score.py", *options, *(f"scenarios/{name}.yaml" for name in scenarios))
-        runtime = self.run("containerd", "--version").split()[2]
-        print(f"\ncontainerd {runtime}:", *(line for line in result.stdout.splitlines() if " steps, error " in line))
+        programs = self.run("sh", "-c", 'cat "$LAB_STATE/ready"').strip()
+        print(f"\n{programs}:", *(line for line in result.stdout.splitlines() if " steps, error " in line))
         return result
 
     def last_step_end(self, pod: str) -> float:
@@ -248,6 +249,8 @@ class Receiver(Process):
 def running_lab(**settings: str) -> Iterator[Lab]:
     """A fresh lab with these `LAB_*` settings. Only one can run at a time."""
     lab = Lab(ENVIRONMENT | settings)
+    if missing := subprocess.run([LAB, "needs"], env=lab.environment, capture_output=True, text=True).stderr:
+        pytest.skip(missing.strip())
     try:
         subprocess.run([LAB, "up"], env=lab.environment, check=True)
         yield lab

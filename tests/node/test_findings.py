@@ -1,8 +1,7 @@
 """Each trouble has the right first finding under a real kubelet, and its innocent look-alikes have none."""
 
 import json
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ import yaml
 
 import crowd
 import troubles
+from diagnosis import codes, diagnose, startups
 from harness import HERE, PODSPAN, Agent, running_lab, wait_for
 from images import debian_layer, import_layer
 from troubles import SERVE, TCP, WORK, app
@@ -34,42 +34,8 @@ def agent(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Agent]:
         agent.stop()
 
 
-def startups(agent: Agent) -> dict[str, dict]:
-    return {startup["pod"]["name"]: startup for startup in agent.document()["startups"]}
-
-
 def manifest(name: str) -> list[dict]:
     return list(yaml.safe_load_all((HERE / f"manifests/{name}.yaml").read_text()))
-
-
-def codes(startup: dict) -> list[str]:
-    return [finding["code"] for finding in startup.get("findings", [])]
-
-
-def diagnose(
-    agent: Agent, cases: Sequence[tuple[str, dict]], innocent: Sequence[dict] = (), seconds: float = 45
-) -> dict[str, float]:
-    """Starts the pods and removes them again. Returns how long after its container's start each finding came."""
-    expected = {pod["metadata"]["name"]: code for code, pod in cases}
-    pods, delays, deadline = [*(pod for _, pod in cases), *innocent], {}, time.time() + seconds
-    crowd.create(agent.lab, pods)
-    try:
-        while True:
-            known = startups(agent)
-            for name, code in expected.items():
-                if name not in delays and codes(known.get(name, {}))[:1] == [code]:
-                    starts = [crowd.instant(step["start"]) for step in known[name]["steps"] if step["kind"] == "start"]
-                    delays[name] = time.time() - min(starts, default=time.time())
-                    print(f"\n{name}, {delays[name]:.1f} s: {known[name]['findings'][0]['summary']}", end="")
-            others = [known.get(name, {}) for name in crowd.names(innocent)]
-            assert [startup["findings"] for startup in others if codes(startup)] == []
-            if len(delays) == len(expected) and all("end" in startup for startup in others):
-                return delays
-            wrong = {name: known.get(name, {}).get("findings") for name in expected.keys() - delays.keys()}
-            assert time.time() < deadline, wrong
-            time.sleep(0.5)
-    finally:
-        agent.lab.run("kubectl", "delete", "pod", "--now", *crowd.names(pods))
 
 
 @pytest.mark.smoke

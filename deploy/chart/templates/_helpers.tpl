@@ -29,7 +29,7 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 {{- $possible := list "cri" "containerd" "files" "events" "ports" "cgroups" -}}
 {{- if eq .Values.mode "restricted" -}}
 {{-   $possible = list "events" -}}
-{{- else if eq .Values.host.preset "crio" -}}
+{{- else if has .Values.host.preset (list "crio" "openshift") -}}
 {{-   $possible = without $possible "containerd" -}}
 {{- end -}}
 {{- /* A release that turned off every host mount before this source existed must not gain one. */ -}}
@@ -68,6 +68,13 @@ comes with its directory, since a restarted runtime makes a new one.
 {{-   $mounts = append $mounts (dict "name" "container-log-root" "path" $paths.containerLogRoot "create" true) -}}
 {{-   $mounts = append $mounts (dict "name" "cni-results-root" "path" $paths.cniResultsRoot "create" true) -}}
 {{-   $mounts = append $mounts (dict "name" "netns-root" "path" $paths.netnsRoot "create" true "follow" true) -}}
+{{-   $mounts = append $mounts (dict "name" "multus-root" "path" $paths.multusRoot "create" true) -}}
+{{-   with $paths.crioContainerRoot -}}
+{{-     $mounts = append $mounts (dict "name" "crio-container-root" "path" . "create" true "follow" true) -}}
+{{-   end -}}
+{{-   with $paths.crioPullRoot -}}
+{{-     $mounts = append $mounts (dict "name" "crio-pull-root" "path" . "follow" true) -}}
+{{-   end -}}
 {{- end -}}
 {{- if has "cgroups" $sources -}}
 {{-   $mounts = append $mounts (dict "name" "cgroup-root" "path" $paths.cgroupRoot) -}}
@@ -76,6 +83,15 @@ comes with its directory, since a restarted runtime makes a new one.
 {{-   $mounts = append $mounts (dict "name" "state-dir" "path" $paths.stateDir "create" true "write" true) -}}
 {{- end -}}
 {{- toJson $mounts -}}
+{{- end }}
+
+{{/* The user of a pod that needs no root. OpenShift refuses one from outside the namespace's range, and picks its own. */}}
+{{- define "podspan.nonRoot" -}}
+runAsNonRoot: true
+{{- if ne .Values.host.preset "openshift" }}
+runAsUser: 65532
+runAsGroup: 65532
+{{- end }}
 {{- end }}
 
 {{/* What the schema cannot say in plain words. */}}

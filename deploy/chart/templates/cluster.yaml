@@ -79,9 +79,7 @@ spec:
       {{- end }}
       {{- end }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
+        {{- include "podspan.nonRoot" . | nindent 8 }}
         seccompProfile:
           type: RuntimeDefault
       containers:

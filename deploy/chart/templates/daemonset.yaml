@@ -44,14 +44,12 @@ spec:
         # Root owns the socket and the directories, and so needs no capability to read them.
         runAsUser: 0
         runAsGroup: 0
-        {{- with .Values.host.seLinuxOptions }}
+        {{- with .Values.host.seLinuxOptions | default (eq .Values.host.preset "openshift" | ternary (dict "type" "spc_t") dict) }}
         seLinuxOptions:
           {{- toYaml . | nindent 10 }}
         {{- end }}
         {{- else }}
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
+        {{- include "podspan.nonRoot" . | nindent 8 }}
         {{- end }}
         seccompProfile:
           type: RuntimeDefault

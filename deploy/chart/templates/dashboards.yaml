@@ -1,6 +1,10 @@
 {{- if .Values.dashboards.enabled }}
 {{- range list "fleet" "steps" "agent" }}
 {{- $dashboard := $.Files.Get (printf "dashboards/%s.json" .) }}
+{{- /* OpenShift's Prometheus puts the agent's namespace in `namespace`, and moves the started pod's. */}}
+{{- if eq $.Values.host.preset "openshift" }}
+{{-   $dashboard = $dashboard | replace "namespace, workload" "exported_namespace, workload" | replace "{{namespace}}" "{{exported_namespace}}" }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -27,6 +27,17 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # Those of a pod that stalls with several, to tell which volume is which.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  {{- end }}
+  {{- if and (eq .Values.host.preset "openshift") (eq .Values.mode "host") }}
+  # No other built-in constraint allows host mounts, hostPID and a seccomp profile together.
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

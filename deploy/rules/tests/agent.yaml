@@ -35,7 +35,7 @@ tests:
 
   - name: a blind agent, and one beside a runtime that is not containerd
     input_series:
-      - series: podspan_source_up{job="podspan", instance="a", source="pods"}
+      - series: podspan_source_up{job="podspan", instance="a", source="files"}
         values: 0x15
       - series: podspan_source_up{job="podspan", instance="a", source="cri"}
         values: 0x15
@@ -50,12 +50,12 @@ tests:
         exp_alerts:
           - exp_labels: {job: podspan, instance: a, severity: warning, source: cri}
             exp_annotations:
-              summary: A podspan agent cannot see its pods or its runtime.
-              description: "The source cri is down on a."
-          - exp_labels: {job: podspan, instance: a, severity: warning, source: pods}
+              summary: A podspan agent is partly blind.
+              description: "The source cri is down on a. `podspan status` names the cure."
+          - exp_labels: {job: podspan, instance: a, severity: warning, source: files}
             exp_annotations:
-              summary: A podspan agent cannot see its pods or its runtime.
-              description: "The source pods is down on a."
+              summary: A podspan agent is partly blind.
+              description: "The source files is down on a. `podspan status` names the cure."
 
   - name: one burst of lost spans, and an old one on another node
     input_series:

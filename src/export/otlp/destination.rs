@@ -27,6 +27,7 @@ pub enum Protocol {
     Http,
 }
 
+#[derive(Clone)]
 pub struct Destination {
     pub signal: Signal,
     pub protocol: Protocol,
@@ -55,19 +56,19 @@ impl Signal {
 
     /// The general endpoint turns on traces only: many receivers take nothing else, and metrics
     /// that are both scraped and pushed count twice.
-    fn is_wanted(self, environment: &Environment) -> Result<bool> {
-        if environment.flag("OTEL_SDK_DISABLED")? {
-            return Ok(false);
-        }
+    fn is_wanted(self, environment: &Environment) -> bool {
         let endpoint = self.variable(environment, OTEL_EXPORTER_OTLP_ENDPOINT);
-        Ok(match self {
-            Self::Traces => environment
-                .choice("OTEL_TRACES_EXPORTER", &[("otlp", true), ("none", false)])?
-                .unwrap_or(environment.get(&endpoint).is_some()),
-            Self::Metrics => environment
-                .parse("OTEL_METRICS_EXPORTER", "otlp, prometheus, both with a comma, or none", lists_otlp)?
-                .unwrap_or(endpoint != OTEL_EXPORTER_OTLP_ENDPOINT),
-        })
+        let (chosen, by_default) = match self {
+            Self::Traces => (
+                environment.choices("OTEL_TRACES_EXPORTER", &[("otlp", true), ("none", false)]),
+                environment.get(&endpoint).is_some(),
+            ),
+            Self::Metrics => (
+                environment.choices("OTEL_METRICS_EXPORTER", &[("otlp", true), ("prometheus", false), ("none", false)]),
+                endpoint != OTEL_EXPORTER_OTLP_ENDPOINT,
+            ),
+        };
+        !environment.flag("OTEL_SDK_DISABLED") && chosen.into_iter().max().unwrap_or(by_default)
     }
 }
 
@@ -97,17 +98,16 @@ impl Protocol {
 impl Destination {
     /// `None` if the signal is not to be sent.
     pub fn read(environment: &Environment, signal: Signal) -> Result<Option<Self>> {
-        if !signal.is_wanted(environment)? {
+        if !signal.is_wanted(environment) {
             return Ok(None);
         }
         let variable = |general| signal.variable(environment, general);
         let protocols = [Protocol::Grpc, Protocol::Http].map(|protocol| (protocol.name(), protocol));
-        let protocol =
-            environment.choice(&variable(OTEL_EXPORTER_OTLP_PROTOCOL), &protocols)?.unwrap_or(Protocol::Http);
+        let protocol = environment.choice(&variable(OTEL_EXPORTER_OTLP_PROTOCOL), &protocols).unwrap_or(Protocol::Http);
         let endpoint = endpoint(environment, signal, protocol)?;
         let compression =
-            environment.parse(&variable(OTEL_EXPORTER_OTLP_COMPRESSION), "one of gzip, none", compression)?;
-        let timeout = environment.millis(&variable(OTEL_EXPORTER_OTLP_TIMEOUT), 0)?;
+            environment.parse(&variable(OTEL_EXPORTER_OTLP_COMPRESSION), "one of gzip, none", compression);
+        let timeout = environment.millis(&variable(OTEL_EXPORTER_OTLP_TIMEOUT), 0);
         let timeout = timeout.unwrap_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT);
 
         let mut tls =
@@ -135,20 +135,12 @@ impl fmt::Display for Destination {
     }
 }
 
-/// zstd is refused, because its encoder is not built in.
+/// zstd is not understood, because its encoder is not built in.
 fn compression(name: &str) -> Option<Option<Compression>> {
     match &*name.to_lowercase() {
         "none" => Some(None),
         name => name.parse().ok().filter(|known| *known == Compression::Gzip).map(Some),
     }
-}
-
-fn lists_otlp(list: &str) -> Option<bool> {
-    list.to_lowercase().split(',').try_fold(false, |found, exporter| match exporter.trim() {
-        "otlp" => Some(true),
-        "prometheus" | "none" => Some(found),
-        _ => None,
-    })
 }
 
 /// Its errors do not quote the value, since a URL can hold a password.
@@ -157,7 +149,7 @@ fn endpoint(environment: &Environment, signal: Signal, protocol: Protocol) -> Re
     let port = protocol.usual_port();
     let mut url = environment.get(&name).map_or_else(|| format!("http://localhost:{port}"), str::to_owned);
     if protocol == Protocol::Grpc && !url.contains("://") {
-        let insecure = environment.flag(&signal.variable(environment, OTEL_EXPORTER_OTLP_INSECURE))?;
+        let insecure = environment.flag(&signal.variable(environment, OTEL_EXPORTER_OTLP_INSECURE));
         url.insert_str(0, if insecure { "http://" } else { "https://" });
     }
     if protocol == Protocol::Http && name == OTEL_EXPORTER_OTLP_ENDPOINT {

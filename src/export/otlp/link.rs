@@ -8,6 +8,7 @@ use tokio::time::sleep;
 
 use super::destination::Destination;
 use super::transport::{Cause, Failure, Receipt, Request, Transport};
+use crate::api::status::{Check, Checker, PATIENCE};
 use crate::export::metrics::{Metrics, catalog};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -25,12 +26,30 @@ pub struct Link {
     trouble: Option<Cause>,
     /// The last request was accepted whole, but with a warning.
     cautioned: bool,
+    /// What the receiver last had against the data itself, which an empty request would not show.
+    complaint: watch::Sender<Option<Check>>,
 }
 
 impl Link {
     pub fn new(destination: Destination, metrics: Metrics, closing: watch::Receiver<bool>) -> Self {
         let failures = metrics.record(|| counter!(catalog::EXPORT_FAILURES, "signal" => destination.signal.name()));
-        Self { transport: Transport::new(destination), closing, failures, trouble: None, cautioned: false }
+        let (transport, complaint) = (Transport::new(destination), watch::Sender::default());
+        Self { transport, closing, failures, trouble: None, cautioned: false, complaint }
+    }
+
+    /// Its check sends a request with no data, so that a node on which no pod has started is checked too.
+    pub fn checker(&self) -> Checker {
+        let (destination, complaint) = (self.transport.destination.clone(), self.complaint.subscribe());
+        Box::new(move || {
+            let mut transport = Transport::new(Destination { timeout: PATIENCE, ..destination.clone() });
+            let complaint = complaint.borrow().clone();
+            Box::pin(async move {
+                let failure = transport.send(&Request { resources: Vec::new() }).await.err();
+                let destination = &transport.destination;
+                let failing = failure.map(|failure| failing(destination, &failure)).or(complaint);
+                vec![failing.unwrap_or_else(|| Check::ok(destination.signal.name()))]
+            })
+        })
     }
 
     /// Tries until the receiver has decided. Returns how many items it rejected from a request that
@@ -63,6 +82,7 @@ impl Link {
         }
         let destination = &self.transport.destination;
         let signal = destination.signal.name();
+        self.complaint.send_replace(None);
         if self.trouble.take().is_some() {
             tracing::info!("{signal} reach {destination} again");
         }
@@ -75,6 +95,8 @@ impl Link {
 
     fn failed(&mut self, failure: &Failure) {
         self.failures.increment(1);
+        let of_the_data = matches!(failure.cause, Cause::TooLarge | Cause::Other);
+        self.complaint.send_replace(of_the_data.then(|| failing(&self.transport.destination, failure)));
         if self.trouble.replace(failure.cause) == Some(failure.cause) {
             return;
         }
@@ -88,6 +110,12 @@ impl Link {
             cure(destination, failure),
         );
     }
+}
+
+fn failing(destination: &Destination, failure: &Failure) -> Check {
+    let (signal, protocol) = (destination.signal.name(), destination.protocol.name());
+    let message = format!("cannot send {signal} to {destination} over {protocol}: {}", cure(destination, failure));
+    Check::failing(signal, message, printable(&failure.detail))
 }
 
 fn printable(text: &str) -> String {

@@ -5,7 +5,6 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use anyhow::Result;
 use bytes::Bytes;
 use metrics::{Counter, Gauge, counter, gauge};
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
@@ -96,16 +95,16 @@ impl Size {
 }
 
 impl Limits {
-    pub fn read(environment: &Environment, bytes: u32) -> Result<Self> {
-        Ok(Self {
+    pub fn read(environment: &Environment, bytes: u32) -> Self {
+        Self {
             queue: Size {
-                spans: environment.count("OTEL_BSP_MAX_QUEUE_SIZE")?.unwrap_or(16_384),
+                spans: environment.count("OTEL_BSP_MAX_QUEUE_SIZE").unwrap_or(16_384),
                 bytes: bytes as usize,
             },
             // A quarter of what a gRPC server accepts by default.
-            batch: Size { spans: environment.count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE")?.unwrap_or(512), bytes: 1 << 20 },
-            delay: environment.millis("OTEL_BSP_SCHEDULE_DELAY", 0)?.unwrap_or(Duration::from_millis(200)),
-        })
+            batch: Size { spans: environment.count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE").unwrap_or(512), bytes: 1 << 20 },
+            delay: environment.millis("OTEL_BSP_SCHEDULE_DELAY", 0).unwrap_or(Duration::from_millis(200)),
+        }
     }
 }
 

@@ -36,32 +36,46 @@ fn each_signal_goes_where_the_variables_say() {
 
 /// The first variable of each line is the one at fault. No task runs, since this never awaits.
 #[tokio::test]
-async fn a_malformed_setting_is_named_and_no_secret_is_quoted() {
+async fn a_destination_that_cannot_work_is_refused_and_no_secret_is_quoted() {
     for line in [
         "~ENDPOINT=collector.invalid:4318",
         "~ENDPOINT=ftp://collector.invalid",
         "~ENDPOINT=http://collector.invalid:99999",
         "~TRACES_ENDPOINT=https://me:canary@collector.invalid",
-        "~PROTOCOL=http/json",
         "~HEADERS=a=b,canary",
         "~TRACES_HEADERS=a=canary%0A",
-        "~TIMEOUT=10s",
-        "~COMPRESSION=zstd",
         "~CERTIFICATE=missing.pem",
         "~CERTIFICATE=Cargo.toml",
-        "OTEL_BSP_MAX_QUEUE_SIZE=0",
-        "OTEL_METRIC_EXPORT_INTERVAL=0 OTEL_METRICS_EXPORTER=otlp",
-        "OTEL_METRICS_EXPORTER=statsd",
-        "OTEL_RESOURCE_ATTRIBUTES=zone",
-        "OTEL_SDK_DISABLED=yes",
-        "OTEL_TRACES_SAMPLER=xray",
-        "OTEL_TRACES_SAMPLER_ARG=NaN OTEL_TRACES_SAMPLER=traceidratio",
     ] {
         let scheme = if line.contains("CERTIFICATE") { "https" } else { "http" };
         let line = spelled_out(&format!("~ENDPOINT={scheme}://collector.invalid {line}"));
         let variables = variables(&line);
         let error = format!("{:#}", start("", &variables).err().expect(&line));
         assert!(error.starts_with(variables[1].0) && !error.contains("canary"), "{line}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_value_is_ignored_with_one_warning() {
+    for line in [
+        "~PROTOCOL=http/json",
+        "~TIMEOUT=10s",
+        "~COMPRESSION=zstd",
+        "OTEL_BSP_MAX_QUEUE_SIZE=0",
+        "OTEL_METRIC_EXPORT_INTERVAL=0 OTEL_METRICS_EXPORTER=otlp",
+        "OTEL_METRICS_EXPORTER=statsd",
+        "OTEL_RESOURCE_ATTRIBUTES=zone",
+        "OTEL_SDK_DISABLED=1",
+        "OTEL_TRACES_EXPORTER=console",
+        "OTEL_TRACES_EXPORTER=console,otlp",
+        "OTEL_TRACES_SAMPLER=xray",
+        "OTEL_TRACES_SAMPLER_ARG=NaN OTEL_TRACES_SAMPLER=traceidratio",
+    ] {
+        let line = spelled_out(&format!("~ENDPOINT=http://collector.invalid {line}"));
+        let variables = variables(&line);
+        let exporter = start("", &variables).expect(&line);
+        let warned: Vec<_> = exporter.warnings.iter().filter_map(|it| it.split([' ', ':']).next()).collect();
+        assert_eq!((warned, exporter.exports_traces()), (vec![variables[1].0], true), "{line}");
     }
 }
 

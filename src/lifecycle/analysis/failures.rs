@@ -115,6 +115,10 @@ fn what_failed(operation: &Operation) -> String {
         kind::ADMIT => "Admitting the pod to the node".into(),
         kind::VOLUME => format!("Setting up the volume {name}"),
         kind::DRA => format!("Preparing the devices of {name}"),
+        kind::SANDBOX if let Some(network) = operation.parts.iter().find(|part| part.failure.is_some()) => {
+            let definition = network.text("podspan.network.name").unwrap_or_default();
+            format!("Adding the network {definition} as {}", network.subject)
+        }
         kind::SANDBOX => "Setting up the pod's sandbox and network".into(),
         kind::PULL => format!("Pulling the image of {name}"),
         kind::POST_START => format!("The postStart hook of {name}"),

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::words;
+use super::{blind, words};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::layout::PodAttempt;
 use crate::lifecycle::operation::{Operation, Resources, Symptom};
@@ -13,8 +13,6 @@ use crate::lifecycle::trace::Finding;
 use crate::lifecycle::{code, kind, reason};
 
 pub const MOST: usize = 8;
-/// A step that is shorter needs no explaining.
-const SLOW: Micros = Micros::seconds(10);
 /// A volume that is still not there after this long is not merely being mounted.
 const MOUNTING: Micros = Micros::seconds(5);
 
@@ -26,7 +24,9 @@ const NEW_NODE: Micros = Micros::seconds(2);
 pub struct Circumstances<'a> {
     /// The reason and message with which the kubelet gave the pod up.
     pub given_up: Option<(&'a str, &'a str)>,
+    /// Those that are off or down, and of them those that should work.
     pub sources_down: Vec<Source>,
+    pub sources_broken: Vec<Source>,
 }
 
 /// A finding, with what the advice needs to mend it.
@@ -71,8 +71,9 @@ pub fn diagnose(spec: &PodSpec, attempts: &[PodAttempt], ready: bool, around: &C
         found.extend(history.container.into_iter().flat_map(|container| history.of_resources(container)).flatten());
         found.extend(history.of_a_shared_claim(spec));
         found.extend(history.before_admission());
+        found.extend(history.in_admission());
         if found[before..].iter().all(|it| it.finding.code == reason::EXITED || it.finding.code == code::CRASH_LOOP) {
-            blind.extend(history.operations.iter().filter_map(|it| missing_source(it, last.until, around)));
+            blind.extend(history.operations.iter().filter_map(|it| blind::of_a_step(it, last.until, around)));
         }
     }
     found.sort_by_key(|it| {
@@ -82,11 +83,12 @@ pub fn diagnose(spec: &PodSpec, attempts: &[PodAttempt], ready: bool, around: &C
         (rank.unwrap_or(usize::MAX), Reverse(it.finding.time))
     });
     found.truncate(MOST - 1);
-    found.extend(blind.into_iter().max_by_key(|it| it.finding.time));
+    found
+        .extend(blind.into_iter().max_by_key(|it| it.finding.time).or_else(|| blind::of_the_startup(attempts, around)));
     found
 }
 
-fn of_the_pod(code: &'static str, subject: &str, time: Micros, summary: String) -> Diagnosis {
+pub fn of_the_pod(code: &'static str, subject: &str, time: Micros, summary: String) -> Diagnosis {
     Diagnosis {
         finding: Finding::new(code, subject, time, summary),
         unit: None,
@@ -107,34 +109,6 @@ fn given_up(around: &Circumstances<'_>, time: Micros) -> Option<Diagnosis> {
         _ => return None,
     };
     Some(of_the_pod(code, "", time, summary))
-}
-
-/// For a slow step that nothing explains: the sources that would have told more.
-fn missing_source(operation: &Operation, now: Time, around: &Circumstances<'_>) -> Option<Diagnosis> {
-    // The wait for the probe itself needs no further source.
-    let waiting = operation.parts.iter().find(|part| is_a_pass(part)).map(|wait| wait.start.best);
-    let time = Some(waiting.unwrap_or(operation.end_or(now)).since(operation.start.best)).filter(|&it| it >= SLOW)?;
-    let helpful: &[Source] = match &*operation.kind {
-        kind::STARTUP_PROBE | kind::READINESS_PROBE => &[Source::Cgroups, Source::Ports, Source::Events],
-        kind::INIT | kind::POST_START => &[Source::Cgroups],
-        kind::WAIT_UNEXPLAINED => &[Source::Cri, Source::Files, Source::Events],
-        _ => return None,
-    };
-    let down: Vec<Source> = helpful.iter().copied().filter(|it| around.sources_down.contains(it)).collect();
-    let lacks = down.iter().map(|source| match source {
-        Source::Cgroups => "CPU use and memory kills (cgroups)",
-        Source::Ports => "open ports (ports)",
-        Source::Events => "the kubelet's errors (events)",
-        Source::Files => "volumes and networks (files)",
-        _ => "sandboxes and pulls (cri)",
-    });
-    let step = format!("{} {}", operation.kind, operation.subject);
-    let (step, lacks) = (step.trim_end(), lacks.collect::<Vec<_>>().join(", "));
-    let summary = format!(
-        "podspan cannot explain {} s of {step}, because these sources are off or down: {lacks}",
-        words::seconds(time)
-    );
-    Some(of_the_pod(code::SOURCE_DOWN, down.first()?.name(), time, summary))
 }
 
 impl History<'_> {
@@ -203,6 +177,32 @@ impl History<'_> {
         (time >= NEW_NODE).then(|| self.diagnosis(code::NODE_BOOT, node, time, summary))
     }
 
+    /// A slow device plugin, whether this pod's or that of a pod ahead of it.
+    fn in_admission(&self) -> Vec<Diagnosis> {
+        let parts = self.operations.iter().filter(|it| it.kind == kind::ADMIT).flat_map(|admit| &admit.parts);
+        let diagnose = |part: &Operation| {
+            let time = part.end_or(self.now).since(part.start.best);
+            let waited = words::seconds(time);
+            // Until it ends, a plugin that hangs and a kubelet that is away look the same.
+            let doubt = if part.end.is_none() { ", unless the kubelet itself is not running" } else { "" };
+            let (code, subject, summary) = if part.kind == kind::ADMIT_DEVICES {
+                let resource = &part.subject;
+                let summary = format!(
+                    "The pod waited {waited} s for the device plugin to allocate {resource}{doubt}. No other pod on the node is admitted meanwhile"
+                );
+                (code::DEVICE_ALLOCATION, &**resource, summary)
+            } else {
+                let (pod, resource) = part.text("podspan.ahead.pod").zip(part.text("podspan.ahead.resource"))?;
+                let summary = format!(
+                    "The pod waited {waited} s to be admitted, behind {pod}, which waited for the device plugin to allocate {resource}{doubt}"
+                );
+                (code::ADMIT_QUEUE, resource, summary)
+            };
+            (time >= Micros::SECOND).then(|| self.diagnosis(code, subject, time, summary))
+        };
+        parts.filter_map(diagnose).collect()
+    }
+
     fn of_a_shared_claim(&self, spec: &PodSpec) -> Option<Diagnosis> {
         let Unit::Volume(index) = self.unit else { return None };
         let (volume, claim) = (&spec.volumes[index], spec.volumes[index].claim.as_ref()?);
@@ -216,6 +216,6 @@ impl History<'_> {
     }
 }
 
-fn is_a_pass(part: &Operation) -> bool {
+pub fn is_a_pass(part: &Operation) -> bool {
     part.kind == kind::WAIT_PROBE
 }

@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod after_ready;
+mod blind;
 mod failures;
 mod findings;
 mod remedies;

@@ -57,7 +57,10 @@ impl ClusterEngine {
         troubled.sort();
         for (_, uid, namespace) in troubled.into_iter().take(TROUBLED_LIMIT) {
             census.wants.starting.insert(uid.to_owned());
-            census.wants.troubled.insert(uid.to_owned(), Troubled { namespace: namespace.clone(), failures: 0 });
+            census
+                .wants
+                .troubled
+                .insert(uid.to_owned(), Troubled { namespace: namespace.clone(), ..Troubled::default() });
         }
         census
     }

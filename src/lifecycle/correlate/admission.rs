@@ -1,6 +1,6 @@
 //! From the pod's creation to the start of its set-up.
 
-use super::{EvidenceWindow, lags, node_boot, sandbox, volume};
+use super::{EvidenceWindow, devices, lags, node_boot, sandbox, volume};
 use crate::lifecycle::bounds::{Bounds, first_of};
 use crate::lifecycle::evidence::Evidence;
 use crate::lifecycle::fact::Source;
@@ -41,6 +41,7 @@ pub fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option<Time>)
     let rejection = pod.status.finished.as_ref().filter(|it| !it.succeeded && !it.reason.is_empty());
 
     let mut admit = Operation::new(kind::ADMIT, "", admitted, set_up_begins(window));
+    admit.parts = devices::parts(window, admitted);
     match rejection {
         _ if admit.end.is_some() => {}
         Some(rejection) if followed.is_none() && !window.under_way => {

@@ -3,7 +3,7 @@
 use super::{EvidenceWindow, probe, resources, symptom};
 use crate::lifecycle::bounds::Bounds;
 use crate::lifecycle::evidence::{Attempt, Instance};
-use crate::lifecycle::fact::Warning;
+use crate::lifecycle::fact::{MESSAGE_GAP, Warning};
 use crate::lifecycle::kind;
 use crate::lifecycle::layout::Rest;
 use crate::lifecycle::operation::{Exit, ExitCause, Operation};
@@ -157,6 +157,8 @@ fn add_unseen_failures(window: &EvidenceWindow<'_>, container: &Container, opera
         let failed = |operation: &Operation| operation.kind == kind && operation.failure.is_some();
         let Some(last) = operations.iter().rposition(failed) else { continue };
         let message = operations[last].failure.as_ref().map_or("", |failure| &failure.message);
+        // An Event has a few words more than the status, so the two are cut at other places.
+        let message = message.rsplit(MESSAGE_GAP).next().unwrap_or(message);
         let tells = |it: &Warning| match kind {
             kind::PULL => it.message.starts_with("Failed to pull"),
             _ => it.reason == "Failed" && !message.is_empty() && it.message.ends_with(message),

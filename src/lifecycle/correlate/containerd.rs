@@ -3,7 +3,7 @@
 
 use super::leases::{Lease, RELEASE};
 use super::node::{Node, Pull};
-use super::pull::{Request, Turn};
+use super::pull::{Request, Turn, longest_ahead, queued_pulls};
 use super::{EvidenceWindow, lags};
 use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN};
 use crate::lifecycle::fact::{LayerStage, Source};
@@ -88,10 +88,7 @@ pub fn turn_of_refused<'a>(
 pub fn unfinished(window: &EvidenceWindow<'_>, request: &Request<'_>, asked: Bounds) -> Vec<Operation> {
     let mut held: Vec<Time> = window.node.leases.held_at(window.until).map(|lease| lease.made).collect();
     held.sort();
-    // The queue is first come, first served.
-    let earlier = window.node.awaiting_pull.iter().filter(|(uid, at)| **at < asked.best && *uid != window.uid);
-    let place = if window.under_way { earlier.count() } else { 0 };
-    match held.iter().skip(place).find(|&&made| made >= asked.earliest) {
+    match held.iter().skip(request.place_in_the_queue(window, asked)).find(|&&made| made >= asked.earliest) {
         Some(&made) => request.operations(turn(window, request, Bounds::signal(made, Source::Containerd)), None),
         None if !held.is_empty() && is_a_queue(window, asked.best + RELEASE, window.until) => {
             vec![Operation::new(kind::WAIT_PULL_QUEUE, request.subject, asked, None)]
@@ -173,23 +170,9 @@ fn released_by(node: &Node, announced: Time, returned: Time) -> impl Iterator<It
     then.chain(unreleased.into_iter().flatten())
 }
 
-/// The runtime pulls the pause image itself, past the kubelet's queue.
-fn queued_pulls(node: &Node, from: Time, until: Time) -> impl DoubleEndedIterator<Item = &Pull> {
-    node.pulls(from, until).filter(|pull| !pull.image.contains("/pause:") && !pull.image.contains("/pause@"))
-}
-
 /// Whether the second announcement is the first one's image under its digest.
 fn is_the_same(pull: &Pull, other: &Pull) -> bool {
     pull.image != other.image && image::is_alias(&pull.image, &other.image)
-}
-
-/// The pull that held the queue for the longest part of a wait.
-fn longest_ahead(node: &Node, from: Time, until: Time) -> Option<&Pull> {
-    let mut previous = from;
-    let ends = queued_pulls(node, from, until).map(|pull| pull.end.best);
-    let (_, end) = ends.map(|end| (end.since(std::mem::replace(&mut previous, end)), end)).max()?;
-    // People know an image by its tag, not by its digest.
-    node.pulls(end, (end + SIGNAL_MARGIN.times(2)).min(until)).min_by_key(|pull| pull.image.contains('@'))
 }
 
 /// Adds the parts of a pull. Layer events name no image, so only a pull that ran alone has any.

@@ -16,11 +16,20 @@ pub const PULL_RETURN: Lag = Lag::new(40, 100);
 pub const SANDBOX_REQUEST: Lag = Lag::new(18, 55);
 pub const PLUGIN_START: Lag = Lag::new(28, 55);
 pub const PLUGIN_END: Lag = Lag::new(7, 14);
+/// On CRI-O: from the call to a pull's directory and from its removal to the return; from a sandbox's last file, or
+/// from its infra container's creation, to the return; and from its namespace to its first plugin.
+pub const PULL_DIRECTORY: Lag = Lag::new(30, 55);
+pub const DIRECTORY_RETURN: Lag = Lag::new(30, 55);
+pub const SANDBOX_SAVED: Lag = Lag::new(40, 100);
+pub const INFRA_START: Lag = Lag::new(200, 450);
+pub const FIRST_PLUGIN: Lag = Lag::new(100, 200);
 /// Gauged by the time from a sandbox's record to its running.
 pub const SANDBOX_RETURN: Lag = Lag::new(6, 450);
 /// Gauged by the time from a container's creation to its start.
 pub const CONTAINER_REQUEST: Lag = Lag::new(3, 24);
 pub const CREATE_RETURN: Lag = Lag::new(6, 36);
+/// On CRI-O, the length of `StartContainer`.
+pub const OCI_START: Lag = Lag::new(25, 100);
 pub const START_RETURN: Lag = Lag::new(8, 70);
 pub const EXEC_RETURN: Lag = Lag::new(6, 70);
 /// Gauged by the time from a container's record to its log file.

@@ -3,7 +3,7 @@
 use super::container::ContainerAttempt;
 use super::pull::Request;
 use super::window::failed_unseen;
-use super::{EvidenceWindow, lags};
+use super::{EvidenceWindow, crio, lags};
 use crate::lifecycle::bounds::{Bounds, first_of};
 use crate::lifecycle::evidence::Attempt;
 use crate::lifecycle::fact::{Source, Waiting, withheld};
@@ -24,6 +24,7 @@ const PULL_REASONS: [&str; 6] = [
 const CREATE_REASONS: [&str; 3] = ["CreateContainerConfigError", "CreateContainerError", "PreCreateHookError"];
 /// Not even a saturated runtime is silent for this long within `CreateContainer`. It or the kubelet was away.
 const LONGEST_SILENCE: Micros = Micros::seconds(30);
+const LONGEST_RELABELLING: Micros = Micros::seconds(3600);
 
 impl<'a> ContainerAttempt<'a> {
     /// Adds the operations up to the start, and tells whether that has ended.
@@ -45,7 +46,7 @@ impl<'a> ContainerAttempt<'a> {
 
     fn request(&self, followed: Option<Bounds>) -> Request<'a> {
         let Container { name, image, always_pull, .. } = self.container;
-        Request { subject: name, image, always: *always_pull, due: self.progress.due, followed }
+        Request { subject: name, image, always: *always_pull, due: self.progress.due, followed, asking: None }
     }
 
     fn add_all(&mut self, operations: impl IntoIterator<Item = Operation>) {
@@ -71,8 +72,15 @@ impl<'a> ContainerAttempt<'a> {
     /// was `refused`.
     fn create_begins(&self, refused: bool) -> Option<Bounds> {
         let known = self.window.pod.containers.get(&self.container.name)?;
-        let in_runtime = first_of([self.instance.prepared, self.instance.created]);
-        let silence = if refused { delays::RELIST } else { LONGEST_SILENCE };
+        let crio = &self.window.node.crio;
+        let bundle = self.attempt.and_then(|attempt| crio.bundle(&attempt.key).made).map(Bounds::file);
+        let in_runtime = first_of([bundle, self.instance.prepared, self.instance.created]);
+        let silence = match () {
+            () if refused => delays::RELIST,
+            // CRI-O relabels the volumes for SELinux before it stamps `createdAt`, which can take minutes.
+            () if crio.is_the_runtime && bundle.is_none() => LONGEST_RELABELLING,
+            () => LONGEST_SILENCE,
+        };
         let is_own = |at: Time| in_runtime.map_or(!refused, |sign| sign.best.since(at) < silence);
         let requested =
             known.requested.filter(|&at| self.earlier_until.is_none() && self.window.holds(at) && is_own(at));
@@ -109,14 +117,14 @@ impl<'a> ContainerAttempt<'a> {
     fn refused_creates(&mut self) -> bool {
         let refusals = self.waiting(&CREATE_REASONS);
         let (Some(first), Some(latest)) = (refusals.first(), refusals.last()) else { return false };
-        let (until, Waiting { reason: word, message }) = (self.refused_by(first.began), &latest.seen);
+        let (until, Waiting { reason: word, message, class }) = (self.refused_by(first.began), &latest.seen);
         self.add_all(self.request(None).finished(&EvidenceWindow { until, ..*self.window }).into_iter().flatten());
         let due = self.progress.due;
         let start = due.resumed().unwrap_or(Bounds::inferred(until).or_at(due.at.best));
         let mut failed = failed_unseen(kind::CREATE, &self.container.name, start, until);
         let why =
             if word == CREATE_REASONS[0] { reason::CONFIG_INVALID } else { reason::classify(kind::CREATE, message) };
-        failed.fail(why, message);
+        failed.fail(why, message).symptom = class.map(|class| (None, Symptom::Command(class)));
         self.add(failed)
     }
 
@@ -141,7 +149,11 @@ impl<'a> ContainerAttempt<'a> {
             true => due.at.or_at(begins.best),
             false => begins,
         };
-        // The runtime makes the log file as the next call begins.
+        if let Some(attempt) = self.attempt.filter(|_| self.window.node.crio.is_the_runtime) {
+            let end = crio::create_returned(self.window, &attempt.key, self.instance, created);
+            return self.add(Operation::new(kind::CREATE, name, start, Some(end)));
+        }
+        // containerd makes the log file as the next call begins.
         let logs = self.window.pod.containers.get(name).map_or(&[][..], |known| known.logs.all());
         let started = self.instance.started.map_or(Time::MAX, |started| started.best);
         let logged = logs.iter().map(|log| log.began).find(|at| (created.earliest..started).contains(at));

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::crio::Crio;
+use super::devices::Admissions;
+use super::history::{HISTORY, History, remember};
+use super::intents::Intent;
 use super::leases::{Leases, RELEASE};
 use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN, keep_first};
 use crate::lifecycle::evidence::Coverage;
-use crate::lifecycle::fact::{Fact, LayerStage, NodeBoot, What};
+use crate::lifecycle::fact::{Attachment, Fact, LayerStage, NodeBoot, Source, What};
 use crate::lifecycle::image;
 use crate::lifecycle::time::{Micros, Time};
 
-/// Each history keeps this many of its latest entries.
-const HISTORY: usize = 1024;
 /// The most announcements around one that are searched for its repeats.
 const REPEAT_REACH: usize = 16;
 
@@ -23,6 +25,11 @@ pub struct Node {
     /// Some sandbox's networks ended out of their order, so the runtime sets them up side by side.
     pub(super) networks_overlap: bool,
     pub(super) leases: Leases,
+    pub(super) crio: Crio,
+    pub(super) admissions: Admissions,
+    pub(super) intents: BTreeSet<Intent>,
+    /// By sandbox: when Multus began, and what it was to add.
+    pub(super) attachments: History<(Time, Vec<Attachment>)>,
     pub(super) layers: BTreeSet<(Time, LayerStage)>,
     pub(super) checkpoints: BTreeSet<Time>,
     pub(super) stagings: History<Option<Time>>,
@@ -50,41 +57,12 @@ pub struct Namespace {
     pub latest_network: Option<(Time, String)>,
 }
 
-/// Entries by name, of which the oldest are dropped.
-#[derive(Debug, Default)]
-pub struct History<V> {
-    /// When each was first heard of.
-    ages: BTreeMap<String, Time>,
-    entries: BTreeMap<(Time, String), V>,
-}
-
-impl<V: Default> History<V> {
-    fn note(&mut self, name: &str, at: Time, update: impl FnOnce(&mut V)) {
-        let first = self.ages.entry(name.to_owned()).or_insert(at);
-        let mut value = self.entries.remove(&(*first, name.to_owned())).unwrap_or_default();
-        update(&mut value);
-        *first = at.min(*first);
-        self.entries.insert((*first, name.to_owned()), value);
-        if self.entries.len() > HISTORY
-            && let Some(((_, oldest), _)) = self.entries.pop_first()
-        {
-            self.ages.remove(&oldest);
-        }
-    }
-
-    pub fn get(&self, name: &str) -> Option<&V> {
-        self.entries.get(&(*self.ages.get(name)?, name.to_owned()))
-    }
-
-    pub fn since(&self, from: Time) -> impl Iterator<Item = &V> {
-        self.entries.range((from, String::new())..).map(|(_, value)| value)
-    }
-}
-
 impl Node {
     /// Tells whether the fact bears on the pods that await an image. `puller` names the likeliest pod for one.
     pub fn note(&mut self, fact: &Fact, puller: impl FnOnce(&str) -> Option<String>) -> bool {
         let at = fact.at;
+        self.crio.note(fact);
+        self.admissions.note(fact);
         match &fact.what {
             What::LeaseMade { id } => self.leases.made(id, at),
             What::LeaseGone { id, last_listed } => {
@@ -116,12 +94,22 @@ impl Node {
             }),
             What::StagingBegun { staging } => self.stagings.note(staging, at, |begun| *begun = Some(at).max(*begun)),
             What::ContainerLogLinked { id } => self.log_links.note(id, at, |linked| keep_first(linked, at)),
+            What::PullIntent { image, ended } => remember(&mut self.intents, (at, *ended, image.clone())),
+            What::Attachments { sandbox, attachments } => {
+                self.attachments.note(sandbox, at, |it| *it = (at, attachments.clone()))
+            }
             What::NodeBoot(boot) => self.boot = Some(*boot),
             What::Layer(stage) => remember(&mut self.layers, (at, *stage)),
             What::Claims(_) => remember(&mut self.checkpoints, at),
             _ => {}
         }
         matches!(fact.what, What::ImagePulled { .. } | What::LeaseMade { .. } | What::LeaseGone { .. })
+            || matches!(fact.what, What::PullIntent { .. } | What::PullDirectory { .. })
+    }
+
+    /// Whether only polling shows that an image has arrived.
+    pub fn polls_images(&self) -> bool {
+        !self.coverage.is_up(Source::Containerd)
     }
 
     /// containerd 1.6 announces a tag twice, and then the digest if that is new. A second pull takes longer, and its
@@ -153,12 +141,5 @@ impl Node {
     /// The times from `from` to `until` at which the kubelet wrote its DRA checkpoint, the latest first.
     pub(super) fn checkpoints(&self, from: Time, until: Time) -> impl Iterator<Item = Time> {
         self.checkpoints.range(..=until).rev().copied().take_while(move |&written| written >= from)
-    }
-}
-
-fn remember<T: Ord>(history: &mut BTreeSet<T>, entry: T) {
-    history.insert(entry);
-    if history.len() > HISTORY {
-        history.pop_first();
     }
 }

@@ -1,8 +1,9 @@
-//! A pull and the queue before it, on any runtime. CRI shows only that an image has arrived, so there the start is
-//! when the pod asked, and no queue is claimed.
+//! A pull and the queue before it, on any runtime. CRI alone shows only that an image has arrived, so with that the
+//! start is when the pod asked, and no queue is claimed.
 
-use super::node::Pull;
-use super::{EvidenceWindow, containerd, lags};
+use super::intents::{self, Asking};
+use super::node::{Node, Pull};
+use super::{EvidenceWindow, containerd, crio, lags};
 use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::layout::Rest;
@@ -13,8 +14,9 @@ use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{image, kind, reason};
 
 /// The most from an image's arrival to the first sign of its container.
-const HAND_OFF: Micros = Micros::millis(150);
+pub const HAND_OFF: Micros = Micros::millis(150);
 
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub subject: &'a str,
     pub image: &'a str,
@@ -23,6 +25,8 @@ pub struct Request<'a> {
     pub due: Due,
     /// The first sign of what follows the pull.
     pub followed: Option<Bounds>,
+    /// What a pull intent shows of this very request.
+    pub asking: Option<Asking>,
 }
 
 /// When a pull began.
@@ -48,6 +52,20 @@ impl Request<'_> {
         self.due.wait == Wait::None
     }
 
+    /// How many pods asked before this one and still wait. The queue is first come, first served.
+    pub fn place_in_the_queue(&self, window: &EvidenceWindow<'_>, asked: Bounds) -> usize {
+        let earlier = window.node.awaiting_pull.iter().filter(|(uid, at)| **at < asked.best && *uid != window.uid);
+        if window.under_way { earlier.count() } else { 0 }
+    }
+
+    /// The same request, dated by its pull intent if exactly one by `until` `fits`.
+    fn with_intent(self, window: &EvidenceWindow<'_>, until: Time, fits: impl Fn(&Asking) -> bool) -> Self {
+        match Vec::from_iter(intents::requests(window, self.image, self.due, until).into_iter().filter(fits))[..] {
+            [asking] => Self { due: Due::new(asking.asked, Wait::None), asking: Some(asking), ..self },
+            _ => self,
+        }
+    }
+
     /// The pull, after its queue if it had one.
     pub fn operations(&self, turn: Turn<'_>, end: Option<Bounds>) -> Vec<Operation> {
         let queue = turn.queued.map(|(asked, ahead)| {
@@ -63,6 +81,34 @@ impl Request<'_> {
 
     /// The pull, if one has ended since it was due.
     pub fn finished(&self, window: &EvidenceWindow<'_>) -> Option<Vec<Operation>> {
+        let until = self.followed.map_or(window.until, |followed| followed.best);
+        // An intent outlasts this pod's pull while another pod asks for the image.
+        let led_on =
+            |it: &Asking| self.followed.is_none() || it.answered.is_none_or(|at| until.since(at.best) < HAND_OFF);
+        let request = self.with_intent(window, until, led_on);
+        if !crio::sees_pulls(window, request.due.at.best, until) {
+            return request.by_its_image(window).or_else(|| request.of_a_cached_image(window));
+        }
+        let (turn, end) = crio::finished(window, &request)?;
+        let mut operations = request.operations(turn, Some(end));
+        let image = image::canonical(self.image);
+        let arrival = window.node.pulls(self.due.at.earliest, end.best + Micros::SECOND).find(|it| it.image == image);
+        set_size(operations.last_mut()?, arrival);
+        Some(operations)
+    }
+
+    /// A poll sees no pull of an image that the node has. The kubelet makes one all the same for the policy `Always`,
+    /// and to check a pod's credentials.
+    fn of_a_cached_image(&self, window: &EvidenceWindow<'_>) -> Option<Vec<Operation>> {
+        let (asked, end) = self.asked().zip(self.followed.filter(|followed| followed.source != Source::Pods))?;
+        let pulled = self.asking.is_some() || (self.always && !containerd::sees_pulls(window, end.best));
+        // It may have been queued until the last moment.
+        let others = window.node.pulls(asked.best, end.best).next_back().map_or(asked.best, |other| other.end.best);
+        let start = Bounds { source: Source::Inferred, ..asked.not_after(end.best).or_at(others) };
+        pulled.then(|| self.operations(Turn::at(start), Some(end)))
+    }
+
+    fn by_its_image(&self, window: &EvidenceWindow<'_>) -> Option<Vec<Operation>> {
         let until = self.followed.map_or(window.until, |followed| followed.latest - SIGNAL_MARGIN);
         // A poll can find the image after a container has been made from it.
         let ends = window.node.pulls(self.due.at.earliest, until + Micros::SECOND);
@@ -104,15 +150,33 @@ impl Request<'_> {
         };
         let mut operations = self.operations(turn, Some(end));
         let own = operations.last_mut()?;
-        own.set_known("podspan.image.size_bytes", pull.bytes.and_then(|bytes| i64::try_from(bytes).ok()));
+        set_size(own, Some(pull));
         containerd::split(window.node, own);
         Some(operations)
     }
 
     /// The attempts that a status first showed as refused at `shown`, as one.
     pub fn refused(&self, window: &EvidenceWindow<'_>, shown: Time, count: u32, message: &str) -> Vec<Operation> {
-        let asked = self.asked().filter(|asked| asked.best < shown);
-        let (turn, end) = match asked {
+        let request = self.with_intent(window, shown, |asking| asking.answered.is_some());
+        let (turn, end) = request.first_refusal(window, shown);
+        let answered =
+            request.asking.and_then(|asking| asking.answered).filter(|it| it.uncertainty() < end.uncertainty());
+        let mut operations = request.operations(turn, Some(answered.unwrap_or(end)));
+        if let Some(pull) = operations.last_mut() {
+            pull.fail(reason::classify(kind::PULL, message), message);
+            (pull.count, pull.retried_unseen) = (count.max(1), true);
+        }
+        operations
+    }
+
+    fn first_refusal<'a>(&self, window: &EvidenceWindow<'a>, shown: Time) -> (Turn<'a>, Bounds) {
+        match self.asked().filter(|asked| asked.best < shown) {
+            Some(asked)
+                if crio::sees_pulls(window, asked.best, shown)
+                    && let Some(refusal) = crio::refused(window, self, asked, shown) =>
+            {
+                refusal
+            }
             Some(asked) if containerd::sees_pulls(window, shown) => {
                 let (turn, end) = containerd::turn_of_refused(window, self, asked, shown);
                 let at_once = Bounds { source: Source::Inferred, ..turn.start.or_at(turn.start.latest + HAND_OFF) };
@@ -123,19 +187,19 @@ impl Request<'_> {
                 let sometime = Bounds::inferred(shown).or_at(self.due.at.earliest);
                 (Turn::at(sometime), sometime)
             }
-        };
-        let mut operations = self.operations(turn, Some(end));
-        if let Some(pull) = operations.last_mut() {
-            pull.fail(reason::classify(kind::PULL, message), message);
-            (pull.count, pull.retried_unseen) = (count.max(1), true);
         }
-        operations
     }
 
     /// What a pull that has not ended is doing now, if that can be told.
     pub fn unfinished(&self, window: &EvidenceWindow<'_>) -> Vec<Operation> {
-        match self.asked() {
-            Some(asked) if containerd::sees_pulls(window, window.until) => containerd::unfinished(window, self, asked),
+        let request = self.with_intent(window, window.until, |asking| asking.answered.is_none());
+        match request.asked() {
+            Some(asked) if containerd::sees_pulls(window, window.until) => {
+                containerd::unfinished(window, &request, asked)
+            }
+            Some(asked) if crio::sees_pulls(window, asked.best, window.until) => {
+                crio::unfinished(window, &request, asked)
+            }
             // Nothing else between two containers takes long.
             Some(asked) if window.is_up(Source::Cri) && window.until.since(asked.best) > window.lateness() => {
                 self.operations(Turn::at(Bounds { source: Source::Inferred, ..asked }), None)
@@ -143,6 +207,24 @@ impl Request<'_> {
             _ => Vec::new(),
         }
     }
+}
+
+fn set_size(operation: &mut Operation, pull: Option<&Pull>) {
+    operation.set_known("podspan.image.size_bytes", pull.and_then(|pull| i64::try_from(pull.bytes?).ok()));
+}
+
+/// The runtime pulls the pause image itself, past the kubelet's queue.
+pub fn queued_pulls(node: &Node, from: Time, until: Time) -> impl DoubleEndedIterator<Item = &Pull> {
+    node.pulls(from, until).filter(|pull| !pull.image.contains("/pause:") && !pull.image.contains("/pause@"))
+}
+
+/// The pull that held the queue for the longest part of a wait.
+pub fn longest_ahead(node: &Node, from: Time, until: Time) -> Option<&Pull> {
+    let mut previous = from;
+    let ends = queued_pulls(node, from, until).map(|pull| pull.end.best);
+    let (_, end) = ends.map(|end| (end.since(std::mem::replace(&mut previous, end)), end)).max()?;
+    // People know an image by its tag, not by its digest.
+    node.pulls(end, (end + SIGNAL_MARGIN.times(2)).min(until)).min_by_key(|pull| pull.image.contains('@'))
 }
 
 /// The kubelet pulls an image volume between the sandbox and the first container. A cached image leaves no sign,
@@ -155,7 +237,7 @@ pub fn of_image_volume(
 ) -> (Vec<Operation>, Rest) {
     let image = volume.image.as_deref().unwrap_or_default();
     // What follows may be another pull, which hides this one's return.
-    let request = Request { subject: &volume.name, image, always: true, due, followed: None };
+    let request = Request { subject: &volume.name, image, always: true, due, followed: None, asking: None };
     let until = followed.unwrap_or(window.until);
     let finished = request.finished(&EvidenceWindow { until, ..*window });
     let operations = finished.or_else(|| followed.is_none().then(|| request.unfinished(window))).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Attempts at the sandbox, each with its networks.
 
 use super::window::{Warnings, failed_unseen};
-use super::{EvidenceWindow, lags};
+use super::{EvidenceWindow, crio, lags, multus};
 use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN, first_of};
 use crate::lifecycle::evidence::{Attempt, Sandbox};
 use crate::lifecycle::fact::Source;
@@ -60,7 +60,7 @@ pub(super) fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option
             break;
         }
     }
-    operations.extend(requested.filter(|_| followed.is_none()).map(|at| Operation::new(kind::SANDBOX, "", at, None)));
+    operations.extend(requested.filter(|_| followed.is_none()).map(|at| unlisted(window, at)));
     operations.iter_mut().for_each(|operation| operation.describe_sandbox(window.spec));
     // The volumes' wait ends with the request, even if nothing more of the sandbox was seen.
     operations.extend(requested.filter(|_| followed.is_some()).map(|at| Operation::unobserved(at, Some(at))));
@@ -80,6 +80,19 @@ pub(super) fn requested(window: &EvidenceWindow<'_>, from: Time) -> Option<Bound
     Some(lags::VOLUME_DIRECTORY.before(written, window.set_up_gauge()))
 }
 
+/// A sandbox that nothing but the request shows yet. CRI-O lists it only when it is done and keeps no result for
+/// loopback, but a namespace that no pod is known to own shows that the networks have begun.
+fn unlisted(window: &EvidenceWindow<'_>, requested: Bounds) -> Operation {
+    let mut operation = Operation::new(kind::SANDBOX, "", requested, None);
+    let mut namespaces = window.node.namespaces.since(requested.best);
+    let unowned = namespaces.find(|it| it.latest_network.is_none() && it.removed.is_none()).and_then(|it| it.made);
+    let prompt = unowned.filter(|made| made.since(requested.best) < window.lateness());
+    if let Some(made) = prompt.filter(|_| window.node.crio.is_the_runtime && !window.spec.host_network) {
+        operation.part(kind::NETWORK, Bounds::file(made).or_at(requested.best), None);
+    }
+    operation
+}
+
 fn of_attempt(
     window: &EvidenceWindow<'_>,
     attempt: &Attempt<String, Sandbox>,
@@ -96,24 +109,31 @@ fn of_attempt(
     let abandoned = abandoned.or(next.map(|next| Bounds::inferred(last_sign).or_at(next.began)));
     let used = followed.filter(|&followed| abandoned.is_none_or(|abandoned| followed < abandoned.best));
     let running = sandbox.running.map(|running| returned(window, sandbox, running, last_sign, followed));
+    let on_crio = window.node.crio.is_the_runtime;
+    let running =
+        running.map(|it| if on_crio { crio::sandbox_returned(window, &attempt.key, it, last_sign) } else { it });
     let running = running.or(used.map(|used| Bounds::inferred(last_sign).or_at(used)));
 
     let mut operation = Operation::new(kind::SANDBOX, "", begin, running.or(abandoned));
     operation.set("podspan.sandbox.id", &*attempt.key);
     let made = namespace.made.map_or(begin.or_at(begin.latest + NAMESPACE_DELAY), Bounds::file);
+    let unmarked = if on_crio { lags::FIRST_PLUGIN.after(made, gauge) } else { made };
     // Loopback is begun with the other networks and has next to nothing to do.
     let loopback = sandbox.loopback.map(|ready| Bounds::file(ready.min(networked.unwrap_or(ready))));
-    let plugins = loopback.map_or(made, |ready| lags::PLUGIN_START.before(ready, gauge).not_before(made.best));
+    let plugins = loopback.map_or(unmarked, |ready| lags::PLUGIN_START.before(ready, gauge).not_before(made.best));
     let ends = sandbox.networks.iter().map(|(interface, (ready, name))| {
         (&**interface, &**name, lags::PLUGIN_END.before(Bounds::file(*ready), gauge))
     });
-    operation.parts = networks(plugins, ends, window.node.networks_overlap);
-    let in_network = namespace.made.is_some() && networked.is_none();
+    let attachments = multus::attachments(window, &attempt.key, sandbox);
+    operation.parts = attachments.unwrap_or_else(|| networks(plugins, ends, window.node.networks_overlap));
+    let attaching = operation.parts.last().is_some_and(|last| last.end.is_none());
+    let in_network = attaching || (namespace.made.is_some() && networked.is_none());
     match (running, abandoned) {
         (None, Some(_)) => fail(&mut operation, warnings, in_network, attempt.count),
-        (None, None) if in_network => _ = operation.part(kind::NETWORK, plugins, None),
+        (None, None) if in_network && !attaching => _ = operation.part(kind::NETWORK, plugins, None),
         _ => {}
     }
+    multus::close(&mut operation);
     operation
 }
 
@@ -163,7 +183,10 @@ fn returned(
 
 fn begin_of(window: &EvidenceWindow<'_>, attempt: &Attempt<String, Sandbox>) -> Bounds {
     let namespace = attempt.seen.netns.as_deref().and_then(|name| window.node.namespace(name).made);
-    let first = first_of([namespace.map(Bounds::file), attempt.seen.created]);
+    let first = first_of([
+        first_of([namespace, window.node.crio.bundle(&attempt.key).made]).map(Bounds::file),
+        attempt.seen.created,
+    ]);
     first.unwrap_or(Bounds::around(attempt.began, Micros::SECOND, Source::Inferred))
 }
 

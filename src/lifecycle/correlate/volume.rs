@@ -1,5 +1,6 @@
 //! One volume's set-up, from its directory and the mount table: attach, mount and the walk that changes its owner.
 
+use super::pairing::{Pairing, pair, takes_its_claim};
 use super::window::{Warnings, failed_unseen};
 use super::{EvidenceWindow, lags};
 use crate::lifecycle::bounds::Bounds;
@@ -9,7 +10,7 @@ use crate::lifecycle::layout::Rest;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::delays::{CACHE_SYNC, VOLUME_BACKOFF, VOLUME_PASS};
 use crate::lifecycle::rules::{Due, Wait};
-use crate::lifecycle::spec::{FsGroupPolicy, PodSpec, Volume};
+use crate::lifecycle::spec::{FsGroupPolicy, Volume};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{kind, reason};
 
@@ -31,21 +32,26 @@ pub fn operations(
     due: Due,
     followed: Option<Time>,
 ) -> (Vec<Operation>, Rest) {
-    let found = directory_of(window, volume);
-    let warnings = warnings_about(window, volume, found.map(|(directory, _)| directory));
+    let Pairing { directory, seen, stand_in } = pair(window.spec, window.pod, volume);
+    let warnings = warnings_about(window, volume, directory);
+    // A claim that got no directory is bound to a hostPath.
+    let traceless =
+        leaves_no_trace(volume) || (volume.claim.is_some() && followed.is_some() && window.is_up(Source::Files));
     let set_up = SetUp { window, volume, due, followed, warnings };
     let from_due = |end| Operation::new(kind::VOLUME, &volume.name, due.at, end);
-    let mut operations = match found.and_then(|(_, seen)| Some((seen, first_sign(window, seen)?))) {
+    let mut operations = match seen.and_then(|seen| Some((seen, first_sign(window, seen)?))) {
         Some((seen, first)) => set_up.attempts(seen, first),
         None if due.wait == Wait::Unobserved && warnings.is_none() => return (Vec::new(), Rest::Nothing),
-        // These leave no trace, and take no time.
-        None if ["hostPath", "image"].contains(&&*volume.kind) && (warnings.is_none() || followed.is_some()) => {
+        None if traceless && (warnings.is_none() || followed.is_some()) => {
             let refused = set_up.failed_before(followed.unwrap_or(Time::MIN));
             let at = followed.filter(|_| refused.is_some()).map_or(due.at.best, |followed| followed - VOLUME_PASS);
             let at = Bounds::inferred(at).or_at(due.at.earliest).or_at(due.at.latest + VOLUME_PASS);
             refused.into_iter().chain([Operation::new(kind::VOLUME, &volume.name, at, Some(at))]).collect()
         }
         None if followed.is_some() => Vec::from_iter(set_up.failed_before(window.until)),
+        None if volume.claim.is_some() && warnings.is_none() && is_held_up(window) => {
+            return (Vec::new(), Rest::Nothing);
+        }
         None => vec![set_up.failed_before(window.until).unwrap_or_else(|| {
             let mut running = from_due(None);
             if set_up.awaited_attach(window.until) {
@@ -55,9 +61,14 @@ pub fn operations(
         })],
     };
     for operation in &mut operations {
-        let persistent = found.filter(|_| volume.claim.is_some()).map(|(directory, _)| directory.as_str());
-        operation.describe_volume(volume, found.and_then(|(_, seen)| seen.driver.as_deref()));
-        operation.set_known("k8s.persistentvolume.name", persistent);
+        match &stand_in {
+            Some(name) => {
+                operation.subject.clone_from(name);
+                operation.parts.iter_mut().for_each(|part| part.subject.clone_from(name));
+            }
+            None => _ = operation.describe_volume(volume, seen.and_then(|seen| seen.driver.as_deref())),
+        }
+        operation.set_known("k8s.persistentvolume.name", directory.filter(|_| volume.claim.is_some()));
     }
     (operations, Rest::Awaited)
 }
@@ -72,20 +83,23 @@ pub fn first_sign(window: &EvidenceWindow<'_>, seen: &VolumeEvidence) -> Option<
 impl SetUp<'_> {
     fn attempts(&self, seen: &VolumeEvidence, first: Time) -> Vec<Operation> {
         let (mut operations, mut begun) = (Vec::new(), first);
-        // An attempt that fails removes its directory.
-        let begins = seen.begun.all();
+        // A driver that wants its volume published again and again has the kubelet do so after the mount.
+        let retries = seen.retried.all().iter().filter(|retry| seen.mounted.is_none_or(|at| retry.began < at));
+        let mut begins: Vec<_> = seen.begun.all().iter().chain(retries).collect();
+        begins.sort_by_key(|attempt| attempt.began);
+        let mut failures = 0_u32;
         for (index, attempt) in begins.iter().enumerate() {
-            let next = begins.get(index + 1).map(|next| next.began).or(seen.mounted);
-            let during = attempt.began..next.or(self.followed).unwrap_or(self.window.until);
-            let Some(removed) = seen.removed.all().iter().find(|end| during.contains(&end.began)) else { break };
+            let next = begins.get(index + 1).map(|next| next.began);
+            failures = failures.saturating_add(attempt.count);
+            let Some(end) = self.failure(seen, attempt.began, next, failures) else { break };
             let message = self.warnings.unwrap_or_default().message;
-            let mut failed = self.attempt(begun, Some(Bounds::file(removed.began)), operations.is_empty());
+            let mut failed = self.attempt(begun, Some(end), operations.is_empty());
             failed.fail(reason::classify(kind::VOLUME, message), message).count = attempt.count;
             operations.push(failed);
-            let Some(next) = next else { return operations };
+            let Some(next) = next.or(seen.mounted) else { return operations };
             begun = next;
         }
-        if operations.is_empty() {
+        if operations.is_empty() && self.warnings.is_some_and(|warnings| warnings.latest <= begun) {
             operations.extend(self.failed_before(begun));
         }
 
@@ -114,6 +128,25 @@ impl SetUp<'_> {
         }
         operations.push(last);
         operations
+    }
+
+    /// When the attempt that `began` then failed, if it did, as failure number `count`. The kubelet removes its
+    /// directory, unless the call timed out and so may yet succeed. Then only the retry or an Event shows the failure.
+    fn failure(&self, seen: &VolumeEvidence, began: Time, next: Option<Time>, count: u32) -> Option<Bounds> {
+        let during = began..next.or(seen.mounted).or(self.followed).unwrap_or(self.window.until);
+        let removed =
+            seen.removed.all().iter().find(|end| during.contains(&end.began)).map(|end| Bounds::file(end.began));
+        let retry = next.filter(|next| seen.retried.all().iter().any(|retry| retry.began == *next));
+        let backed_off = retry.map(|retry| {
+            let failed = retry - VOLUME_BACKOFF.after(count) - Micros(VOLUME_PASS.0 / 2);
+            Bounds::around(failed, VOLUME_PASS, Source::Inferred).not_before(began)
+        });
+        let is_open = next.is_none() && seen.mounted.is_none() && self.followed.is_none();
+        let told = self.warnings.filter(|it| is_open && it.count >= count && it.latest > began);
+        let half = Micros::millis(500);
+        removed
+            .or(backed_off)
+            .or(told.map(|it| Bounds::around(it.latest + half, half, Source::Events).not_before(began)))
     }
 
     /// An attempt whose first sign on disk is at `begun`.
@@ -161,53 +194,28 @@ impl SetUp<'_> {
     }
 }
 
-/// A claim that several volumes name is set up once, under the last name.
-fn takes_its_claim(spec: &PodSpec, volume: &Volume) -> bool {
-    volume.claim.is_some() && spec.volumes.iter().rfind(|other| other.claim == volume.claim) == Some(volume)
-}
-
-fn warnings_about<'a>(
-    window: &EvidenceWindow<'a>,
-    volume: &Volume,
-    directory: Option<&String>,
-) -> Option<Warnings<'a>> {
+fn warnings_about<'a>(window: &EvidenceWindow<'a>, volume: &Volume, directory: Option<&str>) -> Option<Warnings<'a>> {
+    let EvidenceWindow { spec, pod, .. } = *window;
     let of_volumes = |it: &Warning| ["FailedMount", "FailedMapVolume", "FailedAttachVolume"].contains(&&*it.reason);
     let names = |warning: &Warning, name: &str| warning.message.contains(&format!("for volume \"{name}\""));
-    if directory.is_some() || volume.claim.is_none() {
-        return window.warnings(|it| of_volumes(it) && names(it, directory.unwrap_or(&volume.name)));
+    if let Some(directory) = directory {
+        return window.warnings(|it| of_volumes(it) && names(it, directory));
     }
-    // Until its directory is made, nothing tells the name of a claim's PersistentVolume. So the Events that name no
-    // known volume go to the first such claim, and are counted once.
-    let known = || window.spec.volumes.iter().map(|it| &it.name).chain(window.pod.volumes.keys());
+    // The Events that name no known volume go to the first claim that has no name yet, and are counted once.
+    let known = || spec.volumes.iter().map(|it| &it.name).chain(pod.volumes.keys()).chain(pod.bindings.values());
     let warnings = window.warnings(|it| of_volumes(it) && !known().any(|name| names(it, name)))?;
-    let mut unnamed = window.spec.volumes.iter().filter(|it| it.claim.is_some() && directory_of(window, it).is_none());
+    let mut unnamed = spec.volumes.iter().filter(|it| pair(spec, pod, it).directory.is_none());
     (unnamed.next() == Some(volume)).then_some(warnings)
 }
 
-/// A claimed volume's directory bears the name of its PersistentVolume: found through a container's
-/// mounts, or else by pairing off, in order, the claims and directories that are left.
-fn directory_of<'a>(window: &EvidenceWindow<'a>, volume: &Volume) -> Option<(&'a String, &'a VolumeEvidence)> {
-    let EvidenceWindow { spec, pod, .. } = *window;
-    if volume.claim.is_none() {
-        return pod.volumes.get_key_value(&volume.name);
-    }
-    let by_mount = |volume: &Volume| {
-        spec.containers.iter().find_map(|container| {
-            let path = &container.claimed_mounts.iter().find(|mount| mount.volume == volume.name)?.path;
-            let same = |other: &str| other.trim_end_matches('/') == path.trim_end_matches('/');
-            let mount = pod.containers.get(&container.name)?.mounts.iter().find(|mount| same(&mount.path))?;
-            pod.volumes.get_key_value(&mount.volume)
-        })
-    };
-    by_mount(volume).or_else(|| {
-        let named = |volume: &Volume| by_mount(volume).map(|(directory, _)| directory);
-        let taken: Vec<&String> = spec
-            .volumes
-            .iter()
-            .filter_map(|other| other.claim.as_ref().map_or(Some(&other.name), |_| named(other)))
-            .collect();
-        let mut unmatched = spec.volumes.iter().filter(|other| takes_its_claim(spec, other) && named(other).is_none());
-        let place = unmatched.position(|other| other.name == volume.name)?;
-        pod.volumes.iter().filter(|(directory, _)| !taken.contains(directory)).nth(place)
-    })
+/// These take no time either.
+fn leaves_no_trace(volume: &Volume) -> bool {
+    ["hostPath", "image"].contains(&&*volume.kind)
+}
+
+/// Whether some volume is known not to be ready. A claim that has no directory may then be waiting to be attached, or
+/// be a hostPath that is long done.
+fn is_held_up(EvidenceWindow { spec, pod, .. }: &EvidenceWindow<'_>) -> bool {
+    let unseen = |it: &Volume| it.claim.is_none() && !leaves_no_trace(it) && !pod.volumes.contains_key(&it.name);
+    pod.volumes.values().any(|seen| seen.mounted.is_none()) || spec.volumes.iter().any(unseen)
 }

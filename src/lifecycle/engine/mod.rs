@@ -339,7 +339,7 @@ impl Engine {
                 self.outputs.push_back(Output::Finished(self.timescale.outward(startup)));
             } else {
                 if self.settings.progress {
-                    let wants = Some(PodWants::of(&startup, &due, &tracked.pod.evidence, excess));
+                    let wants = Some(PodWants::of(&startup, &due, &tracked.pod.evidence, &self.node, excess));
                     self.wants_changed |= std::mem::replace(&mut tracked.wants, wants) != tracked.wants;
                     self.node.awaiting_pull.extend(due.pull_asked.map(|since| (uid.to_owned(), since)));
                     // Running steps grow with no fact to say so; an old startup is in less of a hurry.

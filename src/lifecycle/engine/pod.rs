@@ -258,7 +258,9 @@ impl Pod {
         };
         let given_up = pod.status.finished.as_ref().map(|end| (&*end.reason, &*end.message));
         let sources_down = Source::OF_THE_NODE.into_iter().filter(|&it| !node.coverage.is_up(it)).collect();
-        let around = analysis::Circumstances { given_up, sources_down };
+        let sources_broken =
+            Source::OF_THE_NODE.into_iter().filter(|&it| node.coverage.was_broken_by(it, as_of)).collect();
+        let around = analysis::Circumstances { given_up, sources_down, sources_broken };
         analysis::complete(&mut startup, plan, attempts, &pod.reported, &around, started);
         for step in startup.steps.iter_mut().filter(|step| step.end == Some(as_of)) {
             step.uncertainty = step.uncertainty.max(end.map_or(Micros::ZERO, Bounds::uncertainty));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::lifecycle::correlate::{Node, unmatched_claims};
 use crate::lifecycle::evidence::Evidence;
 use crate::lifecycle::kind;
 use crate::lifecycle::layout::PodAttempt;
@@ -57,13 +58,25 @@ impl Pending {
 }
 
 impl PodWants {
-    pub fn of(startup: &Startup, pending: &Pending, evidence: &Evidence, excess_starting_pods: u32) -> Self {
+    pub fn of(
+        startup: &Startup,
+        pending: &Pending,
+        evidence: &Evidence,
+        node: &Node,
+        excess_starting_pods: u32,
+    ) -> Self {
         let spec = &startup.subject.spec;
         let (mut images, mut ports, mut awaited) = (Vec::new(), BTreeSet::new(), Vec::new());
         let image_of = |container: &Container| (container.image.clone(), container.always_pull);
         // Image volumes are pulled just before the first container's image.
         if evidence.live_sandbox().is_some() && pending.phases.iter().all(|&(_, phase)| phase == Phase::Pull) {
             images.extend(spec.volumes.iter().filter_map(|volume| Some((volume.image.clone()?, true))));
+        }
+        // A poll shows a pull only if it found the image absent before.
+        if node.polls_images() {
+            let is_unborn =
+                |it: &&Container| evidence.containers.get(&it.name).is_none_or(|it| it.instances.all().is_empty());
+            images.extend(spec.containers.iter().filter(is_unborn).map(image_of));
         }
         for &(index, phase) in &pending.phases {
             let container = &spec.containers[index];
@@ -80,7 +93,7 @@ impl PodWants {
             let holds_the_next = matches!(phase, Phase::Start | Phase::PostStart | Phase::StartupProbe);
             images.extend(spec.containers.get(index + 1).filter(|_| holds_the_next).map(image_of));
         }
-        let pid = evidence.live_sandbox().and_then(|sandbox| sandbox.pid).filter(|_| !ports.is_empty());
+        let pid = evidence.process().filter(|_| !ports.is_empty());
         let failed = startup.steps.iter().filter(|step| step.failure.is_some() && step.kind != kind::PROBE_ATTEMPT);
         let failures = failed.count() as u32;
         let mut running = startup.steps.iter().filter(|step| step.end.is_none());
@@ -91,7 +104,12 @@ impl PodWants {
         Self {
             images,
             ports: pid.map(|pid| Ports { pid, ports }),
-            troubled: (failures > 0 || stalled).then(|| Troubled { namespace: spec.namespace.clone(), failures }),
+            troubled: (failures > 0 || stalled).then(|| {
+                let unmatched = unmatched_claims(spec, evidence);
+                let claims =
+                    unmatched.iter().filter(|_| unmatched.len() > 1).filter_map(|it| it.claim.clone()).collect();
+                Troubled { namespace: spec.namespace.clone(), failures, claims }
+            }),
             owned: spec.fs_group.is_some(),
             running: awaited,
         }
@@ -116,11 +134,13 @@ impl PodWants {
 
 fn may_be_failing(step: &Step, startup: &Startup, excess_starting_pods: u32) -> bool {
     let length = step.length(startup.as_of) - QUEUEING.times(excess_starting_pods.into());
-    let mut volumes = startup.subject.spec.volumes.iter();
+    let volumes = || startup.subject.spec.volumes.iter();
     length
         > match &*step.kind {
             // A missing ConfigMap or Secret leaves no trace but its Event.
-            kind::VOLUME if volumes.any(|it| it.name == step.subject && it.is_from_the_cache()) => delays::CACHE_SYNC,
+            kind::VOLUME if volumes().any(|it| it.name == step.subject && it.is_from_the_cache()) => delays::CACHE_SYNC,
+            // It goes by another name until its claim has been looked up, which is done with the Events.
+            kind::VOLUME if volumes().all(|it| it.name != step.subject) => STALL,
             kind::VOLUME if startup.steps.iter().any(|part| part.parent == Some(step.id)) => STALL.times(10),
             kind::ADMIT | kind::VOLUME | kind::DRA | kind::WAIT_UNEXPLAINED => STALL,
             kind::SANDBOX if !startup.steps.iter().any(|it| it.kind == kind::NETWORK && it.end.is_none()) => STALL,

@@ -33,6 +33,7 @@ pub struct Instance {
     pub created: Option<Bounds>,
     pub started: Option<Bounds>,
     pub exit: Option<Ended>,
+    pub pid: Option<u32>,
     /// The container's restart count in a status that showed this instance.
     pub restarts: Option<u32>,
     pub execs: Attempts<String, Option<Ended>>,
@@ -70,6 +71,7 @@ impl ContainerEvidence {
                 ContainerStage::Created => keep_last(&mut instance.created, at),
                 ContainerStage::Started => keep_last(&mut instance.started, at),
                 ContainerStage::Exited { code, reason } => note_end(&mut instance.exit, at, *code, reason),
+                ContainerStage::Process(pid) => instance.pid = instance.pid.max(Some(*pid)),
                 // Probes go on for as long as it lives, and would crowd out the one that passed.
                 _ if instance.shown_ready.is_some_and(|shown| at.best > shown.seen) => {}
                 ContainerStage::ExecBegun { exec } => instance.execs.note(exec, at.best, |_| {}),

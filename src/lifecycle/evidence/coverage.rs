@@ -18,6 +18,8 @@ pub struct Coverage {
     pub horizon: Option<Time>,
     /// Whether each was up, from each time on.
     states: BTreeMap<Source, BTreeMap<Time, bool>>,
+    /// Since when each source has been down by its own word. One that was not asked for says nothing.
+    broken: BTreeMap<Source, Time>,
     /// Those of `Inferred` are the whole agent's.
     stalls: BTreeMap<Source, VecDeque<Stall>>,
 }
@@ -35,9 +37,13 @@ impl Coverage {
         // A source that speaks is up until it says otherwise: a rotated recording begins in mid-stream.
         self.states.entry(fact.source).or_insert_with(|| [(Time::MIN, true)].into());
         match fact.what {
-            What::SourceUp(up) => self.set(fact.source, fact.at, up),
+            What::SourceUp(up) => {
+                self.set(fact.source, fact.at, up);
+                _ = if up { self.broken.remove(&fact.source) } else { self.broken.insert(fact.source, fact.at) };
+            }
             What::Began { horizon } => {
                 (self.began, self.horizon) = (Some(now), self.horizon.max(Some(horizon)));
+                self.broken.clear();
                 for source in Source::OF_THE_NODE {
                     self.states.entry(source).or_default().retain(|at, _| *at < last_heard);
                     self.set(source, last_heard, false);
@@ -62,6 +68,11 @@ impl Coverage {
 
     pub fn is_up(&self, source: Source) -> bool {
         self.states.get(&source).and_then(|states| states.last_key_value()).is_some_and(|(_, &up)| up)
+    }
+
+    /// Whether the source failed by then, and has not come back to tell what it missed.
+    pub fn was_broken_by(&self, source: Source, at: Time) -> bool {
+        self.broken.get(&source).is_some_and(|&since| since <= at)
     }
 
     pub fn sees_runtime(&self) -> bool {

@@ -38,6 +38,8 @@ pub struct Evidence {
     pub other_pods: u32,
     /// By directory name.
     pub volumes: BTreeMap<String, VolumeEvidence>,
+    /// By PersistentVolumeClaim: its PersistentVolume, if that was looked up.
+    pub bindings: BTreeMap<String, String>,
     pub claims: BTreeMap<String, ClaimEvidence>,
     pub sandbox_requested: Option<Time>,
     pub sandboxes: Attempts<String, Sandbox>,
@@ -62,6 +64,8 @@ pub struct VolumeEvidence {
     /// Names the volume's staging directory.
     pub staging: Option<String>,
     pub begun: Attempts<Time, ()>,
+    /// Attempts that found the directory there.
+    pub retried: Attempts<Time, ()>,
     pub removed: Attempts<Time, ()>,
     pub mounted: Option<Time>,
     /// When the root of its mount last changed, as read before any container ran.
@@ -113,6 +117,9 @@ impl Evidence {
                 if let Some(volume) = named(&mut self.volumes, directory) {
                     volume.note(at, stage);
                 }
+            }
+            What::ClaimBound { claim, volume } => {
+                named(&mut self.bindings, claim).into_iter().for_each(|it| it.clone_from(volume))
             }
             What::SandboxRequested => keep_first(&mut self.sandbox_requested, at),
             What::NetworkReady { sandbox, interface, network, netns } => self.sandboxes.note(sandbox, at, |sandbox| {
@@ -206,6 +213,13 @@ impl Evidence {
         self.reported.clear();
     }
 
+    /// A process in the pod's network namespace: the sandbox's, or else that of the container that has run longest.
+    pub fn process(&self) -> Option<u32> {
+        let latest = self.containers.values().filter_map(|known| known.instances.all().last());
+        let running = latest.filter(|it| it.seen.exit.is_none()).filter_map(|it| Some((it.began, it.seen.pid?)));
+        self.live_sandbox()?.pid.or(running.min().map(|(_, pid)| pid))
+    }
+
     pub fn live_sandbox(&self) -> Option<&Sandbox> {
         let latest =
             self.sandboxes.all().iter().rfind(|sandbox| sandbox.was_seen_to_begin()).map(|sandbox| &sandbox.seen);
@@ -224,6 +238,7 @@ impl VolumeEvidence {
             VolumeStage::StagedAs { staging } => self.staging = Some(staging.clone()),
             VolumeStage::Mounted => keep_first(&mut self.mounted, at),
             VolumeStage::RootChanged => keep_first(&mut self.root_changed, at),
+            VolumeStage::Retried => self.retried.note(&at, at, |()| {}),
             VolumeStage::Held => {}
             VolumeStage::Removed => self.removed.note(&at, at, |()| {}),
         }

@@ -161,7 +161,7 @@ impl Story {
     }
 
     pub fn waiting(&mut self, id: &str, millis: i64, reason: &str, message: &str) -> &mut Self {
-        self.shown(id).waiting = Some(Waiting { reason: reason.into(), message: message.into() });
+        self.shown(id).waiting = Some(Waiting { reason: reason.into(), message: message.into(), class: None });
         self.noticed(millis)
     }
 

@@ -24,10 +24,13 @@ impl Hierarchy {
         (unified || root.join("cpu/cpu.stat").exists()).then(|| Self { root: root.to_owned(), unified })
     }
 
+    pub fn find_pod(&self, pod: &str) -> Option<PathBuf> {
+        pod_directory(&self.controller("cpu"), pod, DEPTH_LIMIT)
+    }
+
     /// The container's path within each controller.
     pub fn find(&self, pod: &str, id: &str) -> Option<PathBuf> {
-        let top = self.controller("cpu");
-        let group = pod_directory(&top, pod, DEPTH_LIMIT)?;
+        let (top, group) = (self.controller("cpu"), self.find_pod(pod)?);
         // CRI-O's monitor has a cgroup with the same id.
         let (_, path) = directories(&group).find(|(name, _)| name.contains(id) && !name.contains("conmon"))?;
         path.strip_prefix(&top).map(Path::to_owned).ok()

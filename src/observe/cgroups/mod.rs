@@ -6,7 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::OptionFuture;
@@ -123,6 +123,10 @@ impl Cgroups {
         );
         Failure::Broken { advice, cause }
     }
+}
+
+pub fn has_pod(root: &Path, pod: &str) -> bool {
+    Hierarchy::at(root).is_some_and(|hierarchy| hierarchy.find_pod(pod).is_some())
 }
 
 fn is_news(before: &Usage, now: &Usage) -> bool {

@@ -18,6 +18,8 @@ use self::survey::Survey;
 use super::backoff::Backoff;
 use super::runtime::{Runtime, soon};
 use super::supervisor::{Failure, Observer, Outlet};
+use crate::convert;
+use crate::lifecycle::fact::What;
 use crate::lifecycle::wants::Wants;
 use crate::system::clock;
 use crate::wire::cri::{ContainerState, ContainerStatus};
@@ -85,13 +87,17 @@ impl Poller {
     async fn run(&mut self, runtime: &Runtime, outlet: &Outlet) -> Result<Infallible, Failure> {
         // The starting pods that have been looked up since the event stream last changed state.
         let mut caught_up = BTreeSet::new();
-        let mut last_change = Instant::now();
+        let (mut last_change, mut polling) = (Instant::now(), false);
         loop {
             let began = Instant::now();
             let (wants, sent) = (self.wants.borrow_and_update().clone(), outlet.sent());
             let streaming = *self.events_up.borrow_and_update() == Some(true);
             let followed = &wants.starting | &wants.stopping;
             self.survey.keep_only(&followed);
+            // Each time, so that a recording which begins later has it too.
+            if !std::mem::replace(&mut polling, !streaming && !followed.is_empty()) && polling {
+                outlet.send(clock::now(), "", What::Runtime(convert::cut(&runtime.name))).await;
+            }
             if streaming {
                 self.images = Images::default();
                 self.survey.look(&(&wants.starting - &caught_up), runtime, outlet).await?;

@@ -62,7 +62,11 @@ impl Survey {
                 if reported.containers.get(&container.id) != Some(&container.state())
                     && let Some(status) = runtime.container(&container.id).await?
                 {
-                    for (at, pod, what) in reported.container_news(&status) {
+                    let runs = status.state() == ContainerState::ContainerRunning;
+                    let pid = if runs { runtime.container_pid(&status.id).await } else { None };
+                    let process =
+                        pid.and_then(|pid| about_container(&status, status.started_at, ContainerStage::Process(pid)));
+                    for (at, pod, what) in reported.container_news(&status).into_iter().chain(process) {
                         outlet.send(at, &pod, what).await;
                     }
                 }

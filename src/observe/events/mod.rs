@@ -1,13 +1,14 @@
 //! The Warning Events of troubled pods. No selector picks one node's Events, so they are listed
 //! pod by pod and never watched. A healthy node makes no request.
 
+mod claims;
 mod schedule;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Event;
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use self::schedule::{Read, Schedule};
 use super::cluster;
 use super::options::{ClusterOptions, Options};
-use super::supervisor::{Failure, Observer, Outlet};
+use super::supervisor::{Failure, Need, Observer, Outlet};
 use crate::convert;
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::Time;
@@ -38,8 +39,6 @@ pub struct Events {
     schedule: Schedule,
     /// Each starting pod's latest list.
     reported: HashMap<String, Vec<(Time, What)>>,
-    /// After a refusal, only a successful read shows that the source works.
-    refused: bool,
 }
 
 enum Error {
@@ -63,7 +62,7 @@ impl Events {
 
     fn with(kubeconfig: Option<PathBuf>, per_minute: u32, wants: watch::Receiver<Wants>, convert: Convert) -> Self {
         let schedule = Schedule::new(per_minute, Instant::now());
-        Self { kubeconfig, convert, wants, schedule, reported: HashMap::new(), refused: false }
+        Self { kubeconfig, convert, wants, schedule, reported: HashMap::new() }
     }
 
     async fn next_read(&mut self) -> Read {
@@ -102,31 +101,51 @@ impl Observer for Events {
     const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
     async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
-        // The pod watch has the same trouble with the same credentials, and gives the cure.
-        let unusable = |_| Failure::Absent("Events are not read until the pod watch has credentials".into());
-        let mut config = cluster::credentials(self.kubeconfig.as_deref()).await.map_err(unusable)?;
-        // The client's own retries would slip past the ration.
-        config.default_retry = false;
-        let (client, server) = cluster::client(config).map_err(unusable)?;
-        if !self.refused {
-            outlet.up().await;
-        }
+        let (client, server) = connect(self.kubeconfig.as_deref()).await?;
+        outlet.up().await;
         loop {
             let read = self.next_read().await;
             let outcome = list(client.clone(), &server, &read).await;
             self.schedule.record(&read.pod, outcome.is_ok(), Instant::now());
-            match outcome {
-                Ok(events) => {
-                    self.refused = false;
-                    outlet.up().await;
-                    self.report(read.pod, &events, outlet).await;
-                }
-                Err(Error::Passing(failure)) => outlet.report(&failure),
-                Err(Error::Refused(failure)) => {
-                    self.refused = true;
-                    return Err(failure);
-                }
+            if let Some(events) = judge(outcome, outlet).await? {
+                claims::look_up(&client, &read, outlet).await;
+                self.report(read.pod, &events, outlet).await;
             }
+        }
+    }
+}
+
+/// Makes one read, for a pod that does not exist. Nothing else shows a healthy node whether Events may be read.
+pub async fn try_permission(kubeconfig: Option<&Path>, outlet: &Outlet) {
+    if let Ok((client, server)) = connect(kubeconfig).await {
+        let read = Read { at: Instant::now(), pod: "none".into(), namespace: "default".into(), claims: Vec::new() };
+        let _ = judge(list(client, &server, &read).await, outlet).await;
+    }
+}
+
+async fn connect(kubeconfig: Option<&Path>) -> Result<(Client, String), Failure> {
+    // The pod watch has the same trouble with the same credentials, and gives the cure.
+    let unusable = |_| Failure::Absent("Events are not read until the pod watch has credentials".into());
+    let mut config = cluster::credentials(kubeconfig).await.map_err(unusable)?;
+    // The client's own retries would slip past the ration.
+    config.default_retry = false;
+    cluster::client(config).map_err(unusable)
+}
+
+/// After a refusal, only a successful read shows that the source works.
+async fn judge(outcome: Result<Vec<Event>, Error>, outlet: &Outlet) -> Result<Option<Vec<Event>>, Failure> {
+    match outcome {
+        Ok(events) => {
+            outlet.judge(Need::Permission, None).await;
+            Ok(Some(events))
+        }
+        Err(Error::Passing(failure)) => {
+            outlet.report(&failure);
+            Ok(None)
+        }
+        Err(Error::Refused(failure)) => {
+            outlet.judge(Need::Permission, Some(failure.clone())).await;
+            Err(failure)
         }
     }
 }

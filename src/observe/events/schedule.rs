@@ -26,6 +26,7 @@ pub struct Schedule {
 
 struct Pod {
     namespace: String,
+    claims: Vec<String>,
     /// Unset while it is not troubled.
     failures: Option<u32>,
     due: Instant,
@@ -37,6 +38,7 @@ pub struct Read {
     pub at: Instant,
     pub pod: String,
     pub namespace: String,
+    pub claims: Vec<String>,
 }
 
 impl Schedule {
@@ -55,11 +57,13 @@ impl Schedule {
             let soon = now + Duration::from_millis(rand::random_range(300..800));
             let pod = self.pods.entry(uid.clone()).or_insert_with(|| Pod {
                 namespace: troubled.namespace.clone(),
+                claims: Vec::new(),
                 failures: None,
                 due: soon,
                 earliest: now,
                 pause: SHORTEST_PAUSE,
             });
+            pod.claims.clone_from(&troubled.claims);
             match pod.failures.replace(troubled.failures) {
                 None => pod.due = soon.max(pod.earliest),
                 Some(before) if troubled.failures > before => pod.due = pod.due.min(soon.max(pod.earliest)),
@@ -72,7 +76,8 @@ impl Schedule {
     pub fn next(&self) -> Option<Read> {
         let (uid, pod) = self.pods.iter().filter(|(_, pod)| pod.failures.is_some()).min_by_key(|(_, pod)| pod.due)?;
         let token = self.full.checked_sub(self.refill * (BURST - 1)).unwrap_or(pod.due);
-        Some(Read { at: pod.due.max(token).max(self.resume), pod: uid.clone(), namespace: pod.namespace.clone() })
+        let (namespace, claims) = (pod.namespace.clone(), pod.claims.clone());
+        Some(Read { at: pod.due.max(token).max(self.resume), pod: uid.clone(), namespace, claims })
     }
 
     pub fn record(&mut self, uid: &str, succeeded: bool, now: Instant) {

@@ -12,7 +12,9 @@ use crate::lifecycle::wants::Troubled;
 use crate::observe::supervisor::supervise;
 
 fn troubled(pods: impl IntoIterator<Item = impl ToString>, failures: u32) -> Wants {
-    let pods = pods.into_iter().map(|pod| (pod.to_string(), Troubled { namespace: "shop".into(), failures }));
+    let pods = pods
+        .into_iter()
+        .map(|pod| (pod.to_string(), Troubled { namespace: "shop".into(), failures, claims: Vec::new() }));
     let mut wants = Wants { troubled: pods.collect(), ..Wants::default() };
     wants.starting = wants.troubled.keys().cloned().chain(["healthy".into()]).collect();
     wants

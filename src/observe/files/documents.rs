@@ -1,4 +1,4 @@
-//! The only three files that are read, and the only fields of them that are decoded.
+//! The only four files that are read, and the only fields of them that are decoded.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,11 +8,12 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use sha2::{Digest, Sha256};
 
-use crate::lifecycle::fact::{Claim, VolumeStage, What};
+use crate::convert::cut;
+use crate::lifecycle::fact::{Attachment, Claim, VolumeStage, What, hashed_name};
 
 const SIZE_LIMIT: u64 = 4 << 20;
+const ATTACHMENT_LIMIT: usize = 32;
 
 /// What a CSI volume's `vol_data.json` says: its driver, and where it would be staged.
 pub fn csi_volume(path: &Path) -> io::Result<Vec<VolumeStage>> {
@@ -23,9 +24,7 @@ pub fn csi_volume(path: &Path) -> io::Result<Vec<VolumeStage>> {
         volume_handle: Option<String>,
     }
     let data: VolumeData = read(path)?;
-    let staged = data.volume_handle.map(|handle| VolumeStage::StagedAs {
-        staging: Sha256::digest(handle).iter().map(|byte| format!("{byte:02x}")).collect(),
-    });
+    let staged = data.volume_handle.map(|handle| VolumeStage::StagedAs { staging: hashed_name(&handle) });
     Ok([VolumeStage::Described { driver: data.driver_name }].into_iter().chain(staged).collect())
 }
 
@@ -91,6 +90,23 @@ pub fn network(path: &Path) -> io::Result<Option<(String, What)>> {
     };
     let pod = cached.cni_args.into_iter().flatten().find(|(key, _)| key == "K8S_POD_UID");
     Ok(pod.map(|(_, uid)| (uid, ready)))
+}
+
+/// The networks that Multus adds to a sandbox, in their order and with the interfaces that it gives them.
+pub fn attachments(path: &Path) -> io::Result<Vec<Attachment>> {
+    #[derive(Deserialize)]
+    struct Delegate {
+        #[serde(rename = "Name")]
+        name: String,
+        #[serde(rename = "ifnameRequest")]
+        interface: Option<String>,
+    }
+    let attachment = |(place, Delegate { name, interface }): (usize, Delegate)| Attachment {
+        interface: interface
+            .map_or_else(|| if place == 0 { "eth0".into() } else { format!("net{place}") }, |it| cut(&it)),
+        name: cut(&name),
+    };
+    Ok(read::<Vec<Delegate>>(path)?.into_iter().take(ATTACHMENT_LIMIT).enumerate().map(attachment).collect())
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {

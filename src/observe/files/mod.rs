@@ -31,12 +31,12 @@ use tokio::time::Instant;
 pub use self::dating::born;
 use self::mounts::Awaited;
 use self::ownership::{Ownership, STAT_LIMIT};
-use self::place::{CSI_DRIVERS, Place};
+use self::place::{CSI_DRIVERS, PULL_INTENTS, Place};
 use self::tree::Tree;
 use super::backoff::Backoff;
 use super::options::Roots;
 use super::readiness::{Readable, register};
-use super::supervisor::{Failure, Observer, Outlet};
+use super::supervisor::{Failure, Need, Observer, Outlet};
 use crate::lifecycle::fact::What;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::wants::Wants;
@@ -125,6 +125,7 @@ impl Observer for Files {
         let (mut last_look, mut last_change) = (clock::now(), Instant::now());
         let (mut heartbeat, mut table_changed, mut was_polling) = (None, false, false);
         let mut batching_delay = Duration::ZERO;
+        announce_polling(outlet, false).await;
         outlet.up().await;
         loop {
             let before = std::mem::replace(&mut last_look, clock::now());
@@ -144,6 +145,7 @@ impl Observer for Files {
             awaited.settle(&mut findings, std::mem::take(&mut table_changed) || late, table_now).map_err(no_table)?;
             // Between slow heartbeats a stall goes unnoticed, and a mount has no time of its own to reveal it.
             let unsure = (late && heartbeat.is_some()) || (was_awaiting && findings.len() > dated);
+            awaited.find_filled(&mut findings, mounts::filled);
             if gap > LATE
                 && let Some(since) = stalled_since(before, last_look, unsure, &findings[..dated])
             {
@@ -218,16 +220,18 @@ fn places(kubelet_root: &Path, roots: &Roots) -> Vec<(PathBuf, Place)> {
         (kubelet_root.to_owned(), Place::Kubelet),
         (roots.netns_root.clone(), Place::Namespaces),
         (roots.cni_results_root.clone(), Place::CniResults),
+        (roots.multus_root.clone(), Place::Multus),
+        (roots.multus_root.join("results"), Place::CniResults),
         (roots.pod_log_root.clone(), Place::Logs),
+        (kubelet_root.join(PULL_INTENTS), Place::PullIntents),
+        (roots.crio_pull_root.clone(), Place::CrioPulls),
+        (roots.crio_container_root.clone(), Place::CrioContainers),
         (roots.container_log_root.clone(), Place::LogLinks),
     ]
 }
 
 /// Polling misses what comes and goes between two looks, so the source counts as down, though it goes on.
 async fn announce_polling(outlet: &Outlet, polling: bool) {
-    if polling {
-        let advice = "out of inotify watches, so directories are polled: raise fs.inotify.max_user_watches";
-        outlet.report(&Failure::new(advice, io::Error::from(rustix::io::Errno::NOSPC)));
-    }
-    outlet.send(clock::now(), "", What::SourceUp(!polling)).await;
+    let advice = "out of inotify watches, so directories are polled: raise fs.inotify.max_user_watches";
+    outlet.judge(Need::Watches, polling.then(|| Failure::new(advice, io::Error::from(rustix::io::Errno::NOSPC)))).await;
 }

@@ -6,12 +6,18 @@ use std::time::SystemTime;
 
 use super::dating::{birth, born, changed};
 use super::{Finding, documents};
-use crate::lifecycle::fact::{VolumeStage, What};
+use crate::lifecycle::fact::{BundleStage, VolumeStage, What};
 use crate::lifecycle::time::{Micros, Time};
 use crate::observe::volume_path::{is_built_in, plugin_name};
 
 pub const CSI_DRIVERS: &str = "plugins/kubernetes.io/csi";
-pub const CHECKPOINT: &str = "dra_manager_state";
+pub const PULL_INTENTS: &str = "image_manager/pulling";
+const CHECKPOINT: &str = "dra_manager_state";
+const VOLUME_DATA: &str = "vol_data.json";
+/// Begins the name of the directory that CRI-O's image library makes for a pull.
+const PULL_DIRECTORY: &str = "container_images_storage";
+/// The kubelet's shortest back-off lies between two attempts at a volume, so an earlier write is the first one's.
+const REWRITTEN: Micros = Micros::millis(400);
 
 /// A watched directory. None is a volume or lies inside one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,17 +59,31 @@ pub enum Place {
     LogLinks,
     Namespaces,
     CniResults,
+    /// Holds a file for each sandbox, which lists its attachments.
+    Multus,
+    /// `image_manager/pulling`
+    PullIntents,
+    CrioPulls,
+    /// CRI-O's `overlay-containers`, a directory in that by its id, and that one's `userdata`.
+    CrioContainers,
+    CrioContainer(String),
+    Bundle(String),
 }
 
 impl Place {
     /// Its entries of interest are files with contents, which count once they have been written.
     pub fn holds_documents(&self) -> bool {
-        matches!(self, Self::Kubelet | Self::CsiVolume(_) | Self::CniResults)
+        matches!(self, Self::Kubelet | Self::CsiVolume(_) | Self::CniResults | Self::Multus)
     }
 
-    /// It has one thing to tell, and then needs no watch.
-    pub fn tells_once(&self) -> bool {
-        matches!(self, Self::CsiVolume(_) | Self::Marker(_))
+    /// After this entry it has nothing more to tell, and needs no watch.
+    pub fn is_done_after(&self, name: &str) -> bool {
+        matches!((self, name), (Self::Marker(_), _) | (Self::Bundle(_), "pidfile"))
+    }
+
+    /// The entry is news each time that it is written or replaced.
+    pub fn is_rewritten(&self, name: &str) -> bool {
+        matches!((self, name), (Self::Kubelet, CHECKPOINT) | (Self::CsiVolume(_), VOLUME_DATA) | (Self::PullIntents, _))
     }
 
     /// The pod that an entry belongs to, if its name says so.
@@ -91,6 +111,8 @@ impl Place {
             (Self::CsiDrivers, _) if name != "volumeDevices" => Self::CsiDriver,
             (Self::Logs, _) if self.pod_in(name).is_some() => Self::PodLogs,
             (Self::PodLogs, _) => Self::ContainerLogs(name.to_owned()),
+            (Self::CrioContainers, _) if is_an_id(name) => Self::CrioContainer(name.to_owned()),
+            (Self::CrioContainer(id), "userdata") => Self::Bundle(id.clone()),
             _ => return None,
         })
     }
@@ -98,10 +120,7 @@ impl Place {
     /// What tells an entry from a later one of its name. Most have nothing, as a volume may be mounted on them.
     pub fn identity(&self, directory: &Path, name: &str) -> Option<SystemTime> {
         let file = || directory.join(name).symlink_metadata().ok();
-        match (self, name) {
-            (Self::Kubelet, CHECKPOINT) => file()?.modified().ok(),
-            _ => self.child(name).and_then(|_| birth(&file()?)),
-        }
+        if self.is_rewritten(name) { file()?.modified().ok() } else { self.child(name).and_then(|_| birth(&file()?)) }
     }
 
     pub fn appeared(&self, directory: &Path, name: &str, pod: &str) -> io::Result<Vec<Finding>> {
@@ -119,9 +138,11 @@ impl Place {
             (Self::UnmountsOf, _) if !name.contains('~') => {
                 return Ok(vec![found(changed(directory), volume(name, VolumeStage::Held))]);
             }
-            (Self::CsiVolume(name), "vol_data.json") => {
-                let (at, stages) = (made(), documents::csi_volume(path)?);
-                return Ok(stages.into_iter().map(|stage| found(at, volume(name, stage))).collect());
+            (Self::CsiVolume(name), VOLUME_DATA) => {
+                let (first, stages, latest) = (made(), documents::csi_volume(path)?, changed(path));
+                let retried = (latest.since(first) > REWRITTEN).then_some((latest, VolumeStage::Retried));
+                let stages = stages.into_iter().map(|stage| (first, stage)).chain(retried);
+                return Ok(stages.map(|(at, stage)| found(at, volume(name, stage))).collect());
             }
             (Self::DevicesOf(plugin), _) => {
                 let linked = made();
@@ -144,6 +165,16 @@ impl Place {
                 let network = documents::network(path)?;
                 return Ok(network.map(|(pod, what)| Finding { at: made(), pod, what }).into_iter().collect());
             }
+            (Self::Multus, _) if is_an_id(name) => {
+                What::Attachments { sandbox: name.to_owned(), attachments: documents::attachments(path)? }
+            }
+            (Self::PullIntents, _) if let Some(intent) = pull_intent(name, false) => intent,
+            (Self::CrioPulls, _) if name.starts_with(PULL_DIRECTORY) => {
+                What::PullDirectory { name: name.to_owned(), removed: false }
+            }
+            (Self::CrioContainers, _) if is_an_id(name) => bundle(name, BundleStage::Made),
+            (Self::Bundle(id), "config.json") => bundle(id, BundleStage::Configured),
+            (Self::Bundle(id), "pidfile") => bundle(id, BundleStage::Created),
             _ => return Ok(Vec::new()),
         };
         Ok(vec![found(made(), what)])
@@ -153,6 +184,9 @@ impl Place {
         let what = match self {
             Self::VolumesOf(_) | Self::DevicesOf(_) | Self::UnmountsOf => volume(name, VolumeStage::Removed),
             Self::Namespaces => What::NamespaceRemoved { netns: name.to_owned() },
+            // One that has been replaced is another pod's request, and has not ended.
+            Self::PullIntents if !directory.join(name).exists() => pull_intent(name, true)?,
+            Self::CrioPulls => What::PullDirectory { name: name.to_owned(), removed: true },
             _ => return None,
         };
         // A namesake that has taken its place is a better limit, and leaves the two in their order.
@@ -168,6 +202,18 @@ fn mapping_began(devices: &Path, name: &str) -> Option<Time> {
     let (pod, kubelet) = (devices.ancestors().nth(2)?, devices.ancestors().nth(4)?);
     let made = born(&kubelet.join(CSI_DRIVERS).join("volumeDevices").join(name))?;
     (made >= born(pod)? - Micros::seconds(1)).then_some(made)
+}
+
+fn is_an_id(name: &str) -> bool {
+    name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn pull_intent(name: &str, ended: bool) -> Option<What> {
+    Some(What::PullIntent { image: name.strip_prefix("sha256-").filter(|hash| is_an_id(hash))?.to_owned(), ended })
+}
+
+fn bundle(id: &str, stage: BundleStage) -> What {
+    What::Bundle { id: id.to_owned(), stage }
 }
 
 pub fn volume(directory: &str, stage: VolumeStage) -> What {

@@ -13,7 +13,7 @@ use inotify::{EventMask, Inotify, WatchDescriptor};
 
 use super::Finding;
 use super::dating::{TICK, born};
-use super::place::{CHECKPOINT, Place};
+use super::place::Place;
 use super::watches::Watches;
 use crate::lifecycle::fact::What;
 use crate::observe::supervisor::Failure;
@@ -126,9 +126,9 @@ impl Tree {
             Some(_) if late => _ = self.to_scan.insert(path),
             Some(name) if gone => self.vanished(&path, name),
             Some(name) if !unwritten => {
-                if *place == Place::Kubelet && name == CHECKPOINT {
-                    // Every replacement of the checkpoint is news, even within one tick of the clock.
-                    self.directories.entry(path.clone()).and_modify(|it| it.entries.clear());
+                // Even within one tick of the clock.
+                if place.is_rewritten(name) {
+                    self.directories.entry(path.clone()).and_modify(|it| _ = it.entries.remove(name));
                 }
                 self.appeared(&path, name);
             }
@@ -205,7 +205,7 @@ impl Tree {
             return;
         }
         directory.entries.insert(name.to_owned(), identity);
-        if directory.place.tells_once() {
+        if directory.place.is_done_after(name) {
             self.forget(path);
         }
         self.findings.extend(findings);

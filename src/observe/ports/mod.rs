@@ -100,9 +100,7 @@ impl Ports {
                 looks.push((Look::take(&process, &mut sandbox.sockstat), process, pod, sandbox));
             } else if self.sees_host.is_none() && now - sandbox.since >= GRACE {
                 self.sees_host = Some(false);
-                let advice = "cannot see the pods' processes: set `hostPID: true`, or --proc-root to the host's /proc";
-                let cause = format!("{} is not a process of pod {pod}", process.display());
-                return Err(Failure::Broken { advice: advice.into(), cause });
+                return Err(blind(format!("{} is not a process of pod {pod}", process.display())));
             }
         }
         let mut costly = Vec::new();
@@ -150,6 +148,11 @@ impl Sandbox {
     }
 }
 
+fn blind(cause: String) -> Failure {
+    let advice = "cannot see the pods' processes: set `hostPID: true`, or --proc-root to the host's /proc";
+    Failure::Broken { advice: advice.into(), cause }
+}
+
 /// Off the async thread, because the read waits for a lock that every new container takes.
 async fn belongs_to(process: &Path, pod: &str) -> bool {
     let (process, pod) = (process.to_owned(), pod.to_owned());
@@ -160,6 +163,9 @@ impl Observer for Ports {
     const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
     async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
+        if self.proc_root.join("self").read_link().is_ok_and(|own| own == Path::new("1")) {
+            return Err(blind(format!("podspan is process 1 in {}", self.proc_root.display())));
+        }
         if self.sees_host != Some(false) {
             outlet.up().await;
         }

@@ -45,7 +45,14 @@ impl Counts {
 
 /// The systemd cgroup driver spells a UID with underscores.
 pub fn belongs_to(process: &Path, pod: &str) -> bool {
-    fs::read_to_string(process.join("cgroup")).is_ok_and(|groups| groups.replace('_', "-").contains(pod))
+    let groups = fs::read_to_string(process.join("cgroup")).unwrap_or_default();
+    groups.replace('_', "-").contains(pod) || is_in_our_pod(&groups)
+}
+
+/// In a cgroup namespace a path is relative to podspan's own container, so one within its pod names no pod.
+fn is_in_our_pod(groups: &str) -> bool {
+    let path = groups.trim_end().strip_prefix("0::/").filter(|path| !path.contains('\n'));
+    path.is_some_and(|path| path.is_empty() || path.strip_prefix("../").is_some_and(|rest| !rest.starts_with("..")))
 }
 
 /// `sockstat` is read at every look, and opening it costs more than reading it, so it stays `open`. That keeps the

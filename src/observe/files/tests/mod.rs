@@ -28,6 +28,9 @@ impl Node {
             container_log_root: root.path().join("log/containers"),
             cni_results_root: root.path().join("cni/results"),
             netns_root: root.path().join("run/netns"),
+            multus_root: root.path().join("cni/multus"),
+            crio_container_root: root.path().join("run/containers"),
+            crio_pull_root: root.path().join("tmp"),
         };
         let (kubelet, inotify) = (root.path().join("kubelet"), Inotify::init().unwrap());
         let tree = Tree::new(&inotify, places(&kubelet, &roots));
