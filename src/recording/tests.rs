@@ -94,7 +94,7 @@ fn bad_input_is_refused_by_name() {
         (r#"{"startups":[]}"#.to_owned(), "a.jsonl is not a podspan recording"),
         ("{\n \"startups\": []\n}".to_owned(), "a.jsonl is not a podspan recording"),
         (long.clone(), "a.jsonl is not a podspan recording"),
-        (HEADER.replace(":3,", ":7,"), "a.jsonl is a recording of version 7,"),
+        (HEADER.replace(":4,", ":7,"), "a.jsonl is a recording of version 7,"),
         (format!("{HEADER}\n\n{}\n{LINE}", &LINE[..20]), "a.jsonl, line 3: EOF"),
         (format!("{HEADER}\n{}", LINE.replace("files", r"\u001b")), "a.jsonl, line 2: unknown variant `\u{fffd}`"),
         (format!("{HEADER}\n{long}"), "a.jsonl, line 2: longer than"),
