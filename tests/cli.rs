@@ -111,3 +111,80 @@ fn each_missing_source_is_named_once_and_the_agent_goes_on() {
         assert_eq!(log.lines().filter(|line| line.contains(path) && line.contains(&path[2..])).count(), 1, "{log}");
     }
 }
+
+fn startups(document: &str) -> Vec<serde_json::Value> {
+    serde_json::from_str::<serde_json::Value>(document).unwrap()["startups"].as_array().unwrap().clone()
+}
+
+#[test]
+fn joined_recordings_give_what_each_gives_alone() {
+    let other = include_str!("recordings/retries.jsonl");
+    let sorted = |mut all: Vec<serde_json::Value>| {
+        all.sort_by_key(|startup| startup["traceId"].to_string());
+        all
+    };
+    let apart = sorted([startups(&replay(SHOP).1), startups(&replay(other).1)].concat());
+    for joined in [format!("{SHOP}{other}"), format!("{other}\u{feff}{SHOP}{SHOP}")] {
+        assert_eq!(sorted(startups(&replay(&joined).1)), apart);
+    }
+
+    let lines: Vec<_> = SHOP.lines().collect();
+    let (first, second) = lines.split_at(lines.len() / 2);
+    assert_eq!(replay(&[first, &lines[..1], second].concat().join("\n")).1, replay(SHOP).1, "rotated");
+}
+
+#[test]
+fn a_filter_that_matches_nothing_fails() {
+    for format in ["text", "json"] {
+        let output =
+            podspan(&["replay", "tests/recordings/shop.jsonl", "--pod", "nope", "-o", format]).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("check --pod"));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_standard_error_changes_no_exit_status() {
+    let cut = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&cut, format!("{SHOP}{{")).unwrap();
+    let cases: [(&[&str], _); 3] = [
+        (&["replay", "/missing"], 1),
+        (&["compare", "/missing", "-"], 2),
+        (&["replay", cut.path().to_str().unwrap()], 0),
+    ];
+    for (arguments, status) in cases {
+        let full = std::fs::File::create("/dev/full").unwrap();
+        assert_eq!(podspan(arguments).stderr(full).output().unwrap().status.code(), Some(status), "{arguments:?}");
+    }
+}
+
+#[test]
+fn every_command_has_examples_and_takes_an_empty_variable_as_unset() {
+    let help = |command: &str| String::from_utf8(podspan(&["help", command]).output().unwrap().stdout).unwrap();
+    let overview = String::from_utf8(podspan(&["--help"]).output().unwrap().stdout).unwrap();
+    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<_> =
+        listed.filter_map(|line| line.split_whitespace().next()).filter(|it| *it != "help").collect();
+    assert!(commands.contains(&"explain"));
+    for command in commands {
+        assert!(help(command).contains("\nExample"), "{command}");
+    }
+    let replay_help = help("replay");
+    let variables: Vec<_> = replay_help.split("[env: ").skip(1).map(|rest| rest.split('=').next().unwrap()).collect();
+    assert!(variables.contains(&"PODSPAN_STUCK_AFTER"));
+    let mut replay = podspan(&["replay", "tests/recordings/shop.jsonl"]);
+    let output = replay.envs(variables.iter().map(|name| (name, ""))).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[test]
+fn a_single_startup_can_be_compared() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, startups(&replay(SHOP).1).pop().unwrap().to_string()).unwrap();
+    let path = file.path().to_str().unwrap();
+    for (budget, status) in [("60s", 0), ("1s", 1)] {
+        let output = podspan(&["compare", path, path, "--max-total", budget]).output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+    }
+}

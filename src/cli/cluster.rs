@@ -22,6 +22,7 @@ const LEAST_SLEEP: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 #[group(id = "cluster")]
+#[command(after_help = super::help::CLUSTER)]
 #[command(
     mut_arg("metrics_listen", |it| it.default_value("0.0.0.0:9466")),
     mut_arg("api_listen", |it| it.default_value("127.0.0.1:9467")),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::replay::open;
 use crate::compare::{self, Budgets, Comparison, Format, Statistic};
 use crate::export;
-use crate::report::printable;
+use crate::report::warn;
 
 const OVER_BUDGET: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -17,10 +17,10 @@ const BAD_INPUT: u8 = 2;
 #[derive(clap::Args)]
 #[group(id = "compare")]
 #[command(
-    after_help = "Exit status: 0 within budget, 1 over budget, 2 for bad input or a budget with nothing to judge."
+    after_help = super::help::COMPARE
 )]
 pub struct Options {
-    /// A recording or a saved API document, or - for standard input
+    /// A recording, or saved JSON of one startup or many, or - for standard input
     before: PathBuf,
 
     /// The same, after the change
@@ -41,7 +41,7 @@ pub struct Options {
 /// Reports its own errors, because the usual status for one means "over budget" here.
 pub fn run(options: &Options) -> ExitCode {
     judge(options).unwrap_or_else(|error| {
-        eprintln!("podspan: {}", printable(&format!("{error:#}")));
+        warn(&format!("{error:#}"));
         ExitCode::from(BAD_INPUT)
     })
 }

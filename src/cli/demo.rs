@@ -1,13 +1,13 @@
 //! `podspan demo`: a recording of the lab, moved to the present, through the same engine and servers.
 //! It is played once as the minute just gone, and then again and again as it happened.
 
-use std::io::{IsTerminal, Write, stdout};
+use std::io::{Write, stdout};
 use std::net::Ipv4Addr;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use super::{EngineOptions, interruption};
+use super::{EngineOptions, interruption, web};
 use crate::agent::Agent;
 use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::time::{Micros, Time};
@@ -23,6 +23,7 @@ const ROLLOUT: &str = include_str!("demo-rollout.jsonl");
 
 #[derive(clap::Args)]
 #[group(id = "demo")]
+#[command(after_help = super::help::DEMO)]
 // Nothing needs to reach a demo from elsewhere, and its pods have only a minute in which to get stuck.
 #[command(
     mut_arg("metrics_listen", |listen| listen.default_value("127.0.0.1:9464")),
@@ -61,8 +62,8 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let richest = api::Startup::from(richest.as_ref());
     let page = page_of(&agent, &richest);
     introduce(&agent, &richest, &page)?;
-    if !options.no_open && stdout().is_terminal() {
-        open_in_browser(page);
+    if !options.no_open {
+        web::open(page);
     }
 
     tokio::select! {
@@ -89,25 +90,7 @@ fn page_of(agent: &Agent, startup: &api::Startup) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    format!("http://{address}/?startup={}", startup.trace_id)
-}
-
-fn open_in_browser(page: String) {
-    let opener = if cfg!(target_os = "macos") {
-        "open"
-    } else if ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().filter_map(std::env::var_os).any(|name| !name.is_empty()) {
-        "xdg-open"
-    } else {
-        return;
-    };
-    // The opener may last as long as the browser does.
-    std::thread::spawn(move || {
-        let mut command = Command::new(opener);
-        if let Err(error) = command.arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status()
-        {
-            tracing::info!(%error, "cannot run {opener}: open the page yourself");
-        }
-    });
+    web::page(address, startup)
 }
 
 fn introduce(agent: &Agent, startup: &api::Startup, page: &str) -> Result<()> {

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::explain_workload;
 use super::output::{Format, Printer};
+use super::{explain_workload, web};
 use crate::api::{Advice, Startup, Step};
 use crate::client::{Access, Address, Agent, Cluster, Finder, Followed, Service, Target, join, warn};
 use crate::lifecycle::kind;
@@ -18,6 +18,7 @@ const REDRAW_PERIOD: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 #[group(id = "explain")]
+#[command(after_help = super::help::EXPLAIN)]
 pub struct Options {
     /// A pod's name, or KIND/NAME with the kind pod, deploy, sts, ds, rs, job or cronjob
     #[arg(value_name = "POD|KIND/NAME")]
@@ -28,6 +29,9 @@ pub struct Options {
     /// Draw a pod's startup as it happens, or say what a rollout is waiting for, until it ends
     #[arg(short, long)]
     follow: bool,
+    /// Open the startup's page in a browser, through a port-forward. For a workload, its slowest pod's
+    #[arg(long, conflicts_with_all = ["follow", "output"])]
+    web: bool,
     /// What to print
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
@@ -58,15 +62,22 @@ pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let Options { target, namespace, follow, output, agent, cluster_api, access } = options;
+    let Options { target, namespace, follow, web, output, agent, cluster_api, access } = options;
     ensure!(
         !follow || target.is_pod() || target.rolls(),
         "--follow draws one startup or rollout: name a pod of {target}"
     );
     let finder = match agent {
-        Some(address) => Finder::OneAgent { agent: Agent::At(address), namespace: namespace.unwrap_or_default() },
+        Some(address) => {
+            Finder::OneAgent { agent: Agent::At(address.clone()), address, namespace: namespace.unwrap_or_default() }
+        }
         None => Finder::Cluster(Cluster::connect(access, namespace).await?),
     };
+    if web {
+        let startups = finder.find(&target).await?;
+        web::show(&finder, explain_workload::slowest(&startups).context("there is no startup to show")?).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
     if !target.is_pod() {
         return explain_workload::run(&finder, &target, cluster_api, follow, output).await;
     }

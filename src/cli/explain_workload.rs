@@ -103,7 +103,7 @@ fn draw(
     Ok(write!(out, "{}", sections.join("\n"))?)
 }
 
-fn slowest(traces: &[Startup]) -> Option<&Startup> {
+pub fn slowest(traces: &[Startup]) -> Option<&Startup> {
     traces.iter().max_by(|one, other| one.duration_seconds.total_cmp(&other.duration_seconds))
 }
 

@@ -6,6 +6,7 @@ mod compare;
 mod demo;
 mod explain;
 mod explain_workload;
+mod help;
 mod output;
 mod replay;
 #[cfg(all(feature = "run", target_os = "linux"))]
@@ -14,6 +15,7 @@ mod status;
 mod top;
 #[cfg(target_os = "linux")]
 mod watch;
+mod web;
 
 use std::io::Write;
 use std::path::Path;
@@ -28,7 +30,7 @@ use crate::report::printable;
 
 /// Explains why a Kubernetes pod took so long to start
 #[derive(Parser)]
-#[command(name = "podspan", version, max_term_width = 120)]
+#[command(name = "podspan", version, max_term_width = 120, after_help = help::PODSPAN)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -36,10 +38,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Trace every pod start on this node
+    /// Run the node's agent: trace every pod that starts or stops here
     #[cfg(target_os = "linux")]
     Watch(Box<watch::Options>),
-    /// Trace rollouts, and pods that have no node, across the cluster
+    /// Run once for a cluster: trace rollouts, and pods that have no node
     #[cfg(target_os = "linux")]
     Cluster(Box<cluster::Options>),
     /// Show why a pod or a rollout took so long
@@ -58,6 +60,7 @@ enum Command {
     #[cfg(all(feature = "run", target_os = "linux"))]
     Run(Box<run::Options>),
     /// Print the script that completes podspan's arguments in a shell
+    #[command(after_help = help::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -83,7 +86,7 @@ pub fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).to_string()).collect();
-        eprintln!("podspan: {}", lines.join("\n"));
+        let _ = writeln!(std::io::stderr(), "podspan: {}", lines.join("\n"));
         ExitCode::FAILURE
     })
 }
@@ -92,6 +95,10 @@ fn arguments() -> Arguments {
     let program = std::env::args_os().next().unwrap_or_default();
     let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-podspan");
     let command = Arguments::command().bin_name(if is_plugin { "kubectl podspan" } else { "podspan" });
+    // An empty variable is how a manifest or a shell says "not set".
+    let is_empty = |name: &std::ffi::OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    let unless_empty = |flag: clap::Arg| if flag.get_env().is_some_and(is_empty) { flag.env(None) } else { flag };
+    let command = command.mut_subcommands(|subcommand| subcommand.mut_args(unless_empty));
     Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 

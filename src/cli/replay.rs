@@ -22,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[group(id = "replay")]
+#[command(after_help = super::help::REPLAY)]
 pub struct Options {
     /// A file written by `podspan watch --record`, or - for standard input
     file: PathBuf,
@@ -76,7 +77,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
 
     let list = ["startups", "terminations", "rollouts"][options.traces as usize];
     let (mut printer, mut order) = (Printer::of(list, options.output), OldestFirst::default());
-    let (mut replay, mut damage) = (Replay::new(reader, options.engine.settings(false)), None);
+    let (mut replay, mut damage) = (Replay::new(reader.lines(), options.engine.settings(false)), None);
     while let Some(replayed) = replay.next_of_any_kind() {
         room_in(&exporter).await?;
         match (replayed, options.traces) {
@@ -108,11 +109,15 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         }
     }
     order.rest().try_for_each(|startup| printer.print(&(&*startup).into()))?;
-    if printer.finish()? == 0 && options.output == Format::Text && damage.is_none() {
-        eprintln!("podspan: no {} in the recording matches", list.trim_end_matches('s'));
-    }
+    let is_empty = printer.finish()? == 0 && options.output != Format::None;
     ensure!(exporter.shutdown(PATIENCE).await, "the collector did not accept every span");
-    damage.map_or(Ok(ExitCode::SUCCESS), Err)
+    damage.map_or(Ok(()), Err)?;
+    let is_filtered = options.pod.is_some() || options.namespace.is_some();
+    ensure!(!(is_empty && is_filtered), "none of the recording's {list} matches: check --pod and --namespace");
+    if is_empty && options.output == Format::Text {
+        report::warn(&format!("the recording holds no {list}"));
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {

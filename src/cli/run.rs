@@ -23,6 +23,7 @@ const FLUSH_TIME: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[group(id = "run")]
+#[command(after_help = super::help::RUN)]
 pub struct Options {
     /// Pods or workloads with their ConfigMaps, Secrets and ResourceClaims, or - for standard input
     #[arg(value_name = "FILE", required_unless_present = "clear")]
@@ -61,7 +62,9 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         say(format_args!("runs cleared: {}", drive::clear(&options.drive).await?));
         return Ok(ExitCode::SUCCESS);
     }
-    let manifests = manifest::load(&options.files)?;
+    let mut warnings = Vec::new();
+    let manifests = manifest::load(&options.files, &mut warnings)?;
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     let rounds = options.repeat.unwrap_or(options.parallel).into();
     let results = Results::new(exporter, options.output, rounds, options.metrics_file);
     results.write_metrics()?;

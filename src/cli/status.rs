@@ -12,8 +12,7 @@ use crate::report::{self, Style};
 
 #[derive(clap::Args)]
 #[group(id = "status")]
-#[command(after_help = "It exits with status 1 if any check fails.\n\nExamples:\n  podspan status\n  \
-    podspan status -l node-pool=web\n  podspan status --agent http://127.0.0.1:9465")]
+#[command(after_help = super::help::STATUS)]
 pub struct Options {
     /// Only the nodes that have these labels, as for kubectl
     #[arg(short = 'l', long, value_name = "LABELS", conflicts_with = "agent")]

@@ -14,7 +14,7 @@ use crate::report::{Style, top};
 
 #[derive(clap::Args)]
 #[group(id = "top")]
-#[command(after_help = "Examples:\n  podspan top -A\n  podspan top -n shop -l team=payments\n  podspan top -A --stuck")]
+#[command(after_help = super::help::TOP)]
 pub struct Options {
     /// List the pods and rollouts that are past their deadline now
     #[arg(long)]

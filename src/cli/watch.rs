@@ -24,6 +24,7 @@ const LONGEST_STARTUP: Micros = Micros::seconds(3600);
 
 #[derive(clap::Args)]
 #[group(id = "watch")]
+#[command(after_help = super::help::WATCH)]
 pub struct Options {
     #[command(flatten)]
     record: RecordOptions,

@@ -73,7 +73,7 @@ pub struct AgentPod {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("permission missing: {what} {place}. Ask for the roles in docs/explain.md. The API server said: {said}")]
+#[error("permission missing: {what} {place}. Ask for the roles in docs/security.md. The API server said: {said}")]
 pub(super) struct Forbidden {
     what: &'static str,
     place: String,

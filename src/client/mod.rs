@@ -13,12 +13,15 @@ mod service;
 pub mod status;
 pub mod survey;
 mod target;
+mod tunnel;
 
+pub use crate::report::warn;
 pub use agent::{Address, Agent};
 pub use cluster::{Access, Cluster};
 pub use search::{Finder, Followed};
 pub use service::Service;
 pub use target::Target;
+pub use tunnel::Tunnel;
 
 /// How long an agent or the API server has for one reply.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
@@ -26,9 +29,4 @@ const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 async fn in_time<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
     let late = |_| anyhow::anyhow!("no answer within {} s", PATIENCE.as_secs());
     tokio::time::timeout(PATIENCE, work).await.map_err(late)
-}
-
-/// Tells the user of something that does not end the command.
-pub fn warn(message: &str) {
-    eprintln!("podspan: {}", crate::report::printable(message));
 }

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 
 use super::cluster::Subject;
 use super::events::Events;
-use super::{Agent, Cluster, Target, warn};
+use super::{Address, Agent, Cluster, Target, warn};
 use crate::api::{Pod, Startup};
 use crate::lifecycle::time::Time;
 use crate::report::printable;
@@ -20,7 +20,7 @@ const FIRST_SIGHT: Duration = Duration::from_secs(5);
 
 pub enum Finder {
     /// Goes by names. An empty namespace is any.
-    OneAgent { agent: Agent, namespace: String },
+    OneAgent { agent: Agent, address: Address, namespace: String },
     /// Goes by UIDs, so an earlier pod of the same name is never shown in a pod's place.
     Cluster(Cluster),
 }
@@ -35,7 +35,7 @@ impl Finder {
     /// A pod's latest startup, or all that are kept of a workload's, oldest first. Never none.
     pub async fn find(&self, target: &Target) -> Result<Vec<Startup>> {
         let mut startups = match self {
-            Self::OneAgent { agent, namespace } => by_name(agent, namespace, target).await?,
+            Self::OneAgent { agent, namespace, .. } => by_name(agent, namespace, target).await?,
             Self::Cluster(cluster) if target.is_pod() => {
                 across_nodes(cluster, target, vec![cluster.pod(&target.name).await?]).await?
             }
@@ -48,7 +48,7 @@ impl Finder {
     /// A pod's latest startup, once it has one.
     pub async fn follow(&self, target: &Target) -> Result<Followed> {
         match self {
-            Self::OneAgent { agent, namespace } => {
+            Self::OneAgent { agent, namespace, .. } => {
                 let following = latest(agent, namespace, target, |pod| target.names(pod));
                 tokio::pin!(following);
                 if let Ok(followed) = tokio::time::timeout(FIRST_SIGHT, &mut following).await {

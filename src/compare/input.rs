@@ -4,6 +4,7 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::sample::{RolloutSample, Sample};
 use crate::api::Startup;
@@ -23,6 +24,10 @@ const HEAD: u64 = 4096;
 struct Document {
     startups: Option<Vec<Sample>>,
     rollouts: Option<Vec<RolloutSample>>,
+    /// Only in a single startup.
+    pod: Option<IgnoredAny>,
+    /// Only in a single rollout.
+    revision: Option<IgnoredAny>,
 }
 
 /// `name` is what messages call the input.
@@ -46,7 +51,7 @@ fn read_recording(input: impl BufRead, name: &str) -> Result<Vec<Sample>> {
     };
     // Whether a startup counts as stuck has no bearing on its times.
     let settings = Settings { stuck_after: Micros::seconds(300), progress: false };
-    for output in Replay::new(Reader::new(input, name)?, settings) {
+    for output in Replay::new(Reader::new(input, name)?.lines(), settings) {
         order.add(output?).map(|oldest| keep((&*oldest).into())).transpose()?;
     }
     order.rest().try_for_each(|startup| keep((&*startup).into()))?;
@@ -67,10 +72,18 @@ fn read_document(input: impl Read, name: &str) -> Result<Vec<Sample>> {
              make one with `podspan watch --record FILE` or `--output json`"
         )
     };
-    let Document { startups, rollouts } =
-        serde_json::from_slice(without_mark(&text)).map_err(|error| strange(error.to_string()))?;
-    ensure!(startups.is_some() || rollouts.is_some(), strange("missing field `startups`".into()));
-    Ok(startups.into_iter().flatten().chain(rollouts.into_iter().flatten().map(|rollout| rollout.0)).collect())
+    samples(without_mark(&text)).map_err(|error| strange(error.to_string()))
+}
+
+fn samples(text: &[u8]) -> serde_json::Result<Vec<Sample>> {
+    Ok(match serde_json::from_slice(text)? {
+        Document { pod: Some(_), .. } => vec![serde_json::from_slice(text)?],
+        Document { revision: Some(_), .. } => vec![serde_json::from_slice::<RolloutSample>(text)?.0],
+        Document { startups: None, rollouts: None, .. } => return Err(serde::de::Error::missing_field("startups")),
+        Document { startups, rollouts, .. } => {
+            startups.into_iter().flatten().chain(rollouts.into_iter().flatten().map(|rollout| rollout.0)).collect()
+        }
+    })
 }
 
 fn without_mark(text: &[u8]) -> &[u8] {

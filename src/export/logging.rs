@@ -23,7 +23,8 @@ const CRATE: &str = env!("CARGO_CRATE_NAME");
 /// Sends `tracing` events to standard error. Call it once: after [`Exporter::start`], or with no
 /// exporter in a command that has none.
 pub fn init_logging(options: &LogOptions, exporter: Option<&Exporter>) -> Result<()> {
-    let log = tracing_subscriber::fmt::layer().with_writer(stderr);
+    // A failure to write would be reported with `eprintln!`, which then panics.
+    let log = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);
     let colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let log = match options.log_format {
         LogFormat::Text => log.with_ansi(colour).with_target(false).boxed(),

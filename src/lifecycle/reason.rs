@@ -49,6 +49,10 @@ const PULL: Signs = &[
     (IMAGE_MISSING, &["not found, ", "not found]", "manifest unknown, "]),
     (IMAGE_DENIED, &["unauthorized", "denied", "forbidden", "authorization failed", "no basic auth"]),
     (IMAGE_MISSING, &["not found", "manifest unknown", "name unknown", "not present with pull policy"]),
+    // CRI-O, if the reply's body is not a registry's.
+    (IMAGE_MISSING, &["statuscode: 404"]),
+    (IMAGE_DENIED, &["statuscode: 401", "statuscode: 403"]),
+    (IMAGE_RATE_LIMITED, &["statuscode: 429"]),
     (REGISTRY_UNREACHABLE, &["dial tcp", "no such host", "x509", "tls:", "connection reset", "is unavailable"]),
     (REGISTRY_UNREACHABLE, &["internal server error", "bad gateway", "service unavailable", "gateway time"]),
     TIMED_OUT,
@@ -101,6 +105,7 @@ mod tests {
             (kind::PULL, r#"failed to resolve "x.io/denied:1": x.io/a:1: not found"#, IMAGE_MISSING),
             (kind::PULL, "failed to resolve reference: x.io/forbidden-fruit:1: not found", IMAGE_MISSING),
             (kind::PULL, "pull access denied, repository does not exist", IMAGE_DENIED),
+            (kind::PULL, "reading manifest 1 in a/b: StatusCode: 404, ...", IMAGE_MISSING),
             (kind::PULL, "unexpected status: 429 Too Many Requests", IMAGE_RATE_LIMITED),
             (kind::PULL, "pull QPS exceeded", IMAGE_RATE_LIMITED),
             (kind::PULL, "dial tcp 10.0.0.1:443: connection refused", REGISTRY_UNREACHABLE),

@@ -39,3 +39,16 @@ pub struct Entry {
     pub seen: Time,
     pub fact: Fact,
 }
+
+/// What a file holds that may be several recordings, joined.
+pub enum Line {
+    Entry(Entry),
+    /// The first entry of a recording that does not continue the last: it is another node's, or an earlier one.
+    Unrelated(Entry),
+}
+
+impl From<Entry> for Line {
+    fn from(entry: Entry) -> Self {
+        Self::Entry(entry)
+    }
+}

@@ -10,9 +10,10 @@ use crate::lifecycle::spec::LIST_LIMIT;
 use crate::lifecycle::time::Time;
 use crate::report::printable;
 
-use super::{Entry, FORMAT, Header, LINE_LIMIT, VERSION};
+use super::{Entry, FORMAT, Header, LINE_LIMIT, Line, VERSION};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const CURE: &str = "make one with `podspan watch --record FILE`";
 
 /// A recording's entries. An error is the last item.
 pub struct Reader<R> {
@@ -22,15 +23,24 @@ pub struct Reader<R> {
     line: Vec<u8>,
     line_number: u64,
     ended: bool,
+    last_seen: Time,
 }
 
 impl<R: BufRead> Reader<R> {
     /// Reads the header. `name` is what messages call the input.
     pub fn new(input: R, name: impl std::fmt::Display) -> Result<Self> {
         let name = printable(&name.to_string()).into_owned();
-        let mut reader =
-            Self { input, name, header: Header::default(), line: Vec::new(), line_number: 0, ended: false };
-        reader.header = reader.read_header()?;
+        let mut reader = Self {
+            input,
+            name,
+            header: Header::default(),
+            line: Vec::new(),
+            line_number: 0,
+            ended: false,
+            last_seen: Time::MIN,
+        };
+        ensure!(reader.advance()?, "{} is empty, not a recording: {CURE}", reader.name);
+        reader.header = reader.parse_header()?;
         Ok(reader)
     }
 
@@ -38,9 +48,39 @@ impl<R: BufRead> Reader<R> {
         &self.header
     }
 
-    fn read_header(&mut self) -> Result<Header> {
-        const CURE: &str = "make one with `podspan watch --record FILE`";
-        ensure!(self.advance()?, "{} is empty, not a recording: {CURE}", self.name);
+    /// The entries, with the places at which an unrelated recording begins.
+    pub fn lines(mut self) -> impl Iterator<Item = Result<Line>> {
+        std::iter::from_fn(move || self.next_line())
+    }
+
+    fn next_line(&mut self) -> Option<Result<Line>> {
+        let item = (!self.ended).then(|| self.read_line())?.transpose();
+        self.ended = !matches!(item, Some(Ok(_)));
+        item
+    }
+
+    fn read_line(&mut self) -> Result<Option<Line>> {
+        let (mut joined, mut other_node) = (false, false);
+        while self.advance()? {
+            if self.is_header() {
+                let header = self.parse_header()?;
+                (joined, other_node) = (true, other_node || header.node != self.header.node);
+                self.header = header;
+                continue;
+            }
+            let Some(entry) = self.parse_entry()? else { break };
+            let is_earlier = entry.seen < std::mem::replace(&mut self.last_seen, entry.seen);
+            return Ok(Some(if other_node || (joined && is_earlier) { Line::Unrelated(entry) } else { entry.into() }));
+        }
+        Ok(None)
+    }
+
+    fn is_header(&self) -> bool {
+        let format = |value: Value| value["format"] == FORMAT;
+        !self.text().starts_with(br#"{"seen""#) && serde_json::from_slice(self.text()).is_ok_and(format)
+    }
+
+    fn parse_header(&self) -> Result<Header> {
         let name = &self.name;
         // Untyped at first, because another version's header may have another shape.
         let header: Value = serde_json::from_slice(self.text()).unwrap_or_default();
@@ -54,10 +94,8 @@ impl<R: BufRead> Reader<R> {
         serde_json::from_value(header).map_err(|error| self.invalid(&error))
     }
 
-    fn read_entry(&mut self) -> Result<Option<Entry>> {
-        if !self.advance()? {
-            return Ok(None);
-        }
+    /// Nothing if it is the last line, and cut off.
+    fn parse_entry(&mut self) -> Result<Option<Entry>> {
         let (name, number) = (&self.name, self.line_number);
         ensure!(self.line.len() <= LINE_LIMIT, "{name}, line {number}: longer than the limit of 1 MiB");
         let error = match serde_json::from_slice(self.text()) {
@@ -118,11 +156,6 @@ impl<R: BufRead> Iterator for Reader<R> {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Result<Entry>> {
-        if self.ended {
-            return None;
-        }
-        let item = self.read_entry().transpose();
-        self.ended = !matches!(item, Some(Ok(_)));
-        item
+        Some(self.next_line()?.map(|(Line::Entry(entry) | Line::Unrelated(entry))| entry))
     }
 }

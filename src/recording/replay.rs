@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::Entry;
+use super::{Entry, Line};
 use crate::lifecycle::cluster::{ClusterEngine, ClusterOutput};
 use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::startup::Startup;
@@ -22,6 +22,9 @@ pub struct Replay<I> {
     entries: Option<I>,
     engine: Engine,
     cluster: ClusterEngine,
+    settings: Settings,
+    /// It goes to new engines, once these have given their last outputs.
+    unrelated: Option<Entry>,
 }
 
 pub enum Replayed {
@@ -30,13 +33,10 @@ pub enum Replayed {
     Cluster(ClusterOutput),
 }
 
-impl<I: Iterator<Item = Result<Entry>>> Replay<I> {
+impl<I: Iterator<Item = Result<T>>, T: Into<Line>> Replay<I> {
     pub fn new(entries: I, settings: Settings) -> Self {
-        Self {
-            entries: Some(entries),
-            engine: Engine::new(settings),
-            cluster: ClusterEngine::new(settings.stuck_after),
-        }
+        let (engine, cluster) = engines(settings);
+        Self { entries: Some(entries), engine, cluster, settings, unrelated: None }
     }
 
     pub fn next_of_any_kind(&mut self) -> Option<Result<Replayed>> {
@@ -46,19 +46,25 @@ impl<I: Iterator<Item = Result<Entry>>> Replay<I> {
                 return Some(Ok(output));
             }
             match self.cluster.poll_output() {
-                Some(output) if output.is_progress() && self.entries.is_some() => continue,
+                Some(output) if output.is_progress() && self.entries.is_some() && self.unrelated.is_none() => continue,
                 Some(output) => return Some(Ok(Replayed::Cluster(output))),
                 None => {}
             }
-            match self.entries.as_mut()?.next() {
-                Some(Ok(entry)) => {
-                    self.engine.handle(entry.seen, &entry.fact);
-                    self.cluster.handle(entry.seen, &entry.fact);
-                }
+            if let Some(entry) = self.unrelated.take() {
+                (self.engine, self.cluster) = engines(self.settings);
+                self.handle(&entry);
+                continue;
+            }
+            match self.entries.as_mut()?.next().map(|line| line.map(Into::into)) {
+                Some(Ok(Line::Entry(entry))) => self.handle(&entry),
                 last => {
-                    self.entries = None;
                     self.engine.close();
                     self.cluster.close();
+                    if let Some(Ok(Line::Unrelated(entry))) = last {
+                        self.unrelated = Some(entry);
+                        continue;
+                    }
+                    self.entries = None;
                     if let Some(Err(error)) = last {
                         return Some(Err(error));
                     }
@@ -66,9 +72,18 @@ impl<I: Iterator<Item = Result<Entry>>> Replay<I> {
             }
         }
     }
+
+    fn handle(&mut self, entry: &Entry) {
+        self.engine.handle(entry.seen, &entry.fact);
+        self.cluster.handle(entry.seen, &entry.fact);
+    }
 }
 
-impl<I: Iterator<Item = Result<Entry>>> Iterator for Replay<I> {
+fn engines(settings: Settings) -> (Engine, ClusterEngine) {
+    (Engine::new(settings), ClusterEngine::new(settings.stuck_after))
+}
+
+impl<I: Iterator<Item = Result<T>>, T: Into<Line>> Iterator for Replay<I> {
     type Item = Result<Output>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -7,6 +7,7 @@ mod repeats;
 mod rollout;
 mod status;
 mod style;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -18,5 +19,6 @@ pub use percentiles::percentiles;
 pub use rollout::{paragraph, rollout};
 pub use status::status;
 pub use style::Style;
-pub use text::{duration, printable};
+pub use terms::TERMS;
+pub use text::{duration, printable, warn};
 pub use waterfall::waterfall;

@@ -69,3 +69,9 @@ pub fn duration(seconds: f64) -> String {
         _ => format!("{} d", (whole / 86_400).min(99_999)),
     }
 }
+
+/// Tells the user on standard error. Unlike `eprintln!` it survives a full disk or a closed pipe.
+pub fn warn(message: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "podspan: {}", printable(message));
+}

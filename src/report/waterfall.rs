@@ -10,7 +10,7 @@ use super::chart::{Chart, overlay};
 use super::style::{BAD, Brush, FAINT, GOOD, PLAIN, Page, STRONG, Style, WAIT, WORK};
 use super::text::{DURATION_WIDTH, clip, duration, fit, wrap};
 use super::tree::{self, Row};
-use super::{notes, repeats};
+use super::{TERMS, notes, repeats};
 
 const CAUSE_LIMIT: usize = 5;
 const MESSAGE_LINE_LIMIT: usize = 6;
@@ -132,6 +132,11 @@ pub(super) fn legend(page: &mut Page, steps: &[Step]) {
         entries.push((PLAIN, "▶ still running"));
     }
     page.flow(&entries);
+    for (kind, meaning) in TERMS.iter().filter(|(kind, _)| steps.iter().any(|step| step.kind == *kind)) {
+        for line in wrap(&format!("{kind}: {meaning}"), page.width, MESSAGE_LINE_LIMIT) {
+            page.line(&[(FAINT, &line)]);
+        }
+    }
 }
 
 pub(super) fn advice(page: &mut Page, startup: &Startup) {

@@ -69,7 +69,7 @@ async fn watch(State(store): State<Store>, filters: Filters<WatchStartupsRequest
     Ok((Extension(Lasting), Sse::new(events).keep_alive(KeepAlive::default())).into_response())
 }
 
-fn to_json<M: Listed>(encoded: Bytes, brief: bool) -> Result<String, BoxError> {
+pub(super) fn to_json<M: Listed>(encoded: Bytes, brief: bool) -> Result<String, BoxError> {
     Ok(serde_json::to_string(&M::shaped(encoded, brief)?)?)
 }
 
@@ -78,7 +78,7 @@ fn reply(parts: impl Iterator<Item = Result<String, BoxError>> + Send + 'static)
 }
 
 /// The engine shares this thread, and gets a turn between startups.
-fn taking_turns<T>(items: impl Stream<Item = T>) -> impl Stream<Item = T> {
+pub(super) fn taking_turns<T>(items: impl Stream<Item = T>) -> impl Stream<Item = T> {
     items.then(|item| async {
         tokio::task::yield_now().await;
         item

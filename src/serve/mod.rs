@@ -1,6 +1,7 @@
 //! The two ports: metrics and health for the cluster, and the startups API, which names pods.
 
 mod connections;
+mod feed;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod grpc;
@@ -115,6 +116,7 @@ pub async fn start(
 
 fn api_routes(options: &Options, stores: Stores, checks: Checks) -> anyhow::Result<Router> {
     Ok(json::routes(stores.clone())
+        .merge(feed::routes(stores.clone()))
         .merge(grpc::routes(stores)?)
         .merge(checks.routes())
         .merge(page::routes(options.trace_url.as_deref()))

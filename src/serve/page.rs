@@ -1,10 +1,14 @@
 //! The web page: the files in `page/`, built in and served as they are.
 
+use std::collections::BTreeMap;
+
 use axum::routing::get;
 use axum::{Json, Router};
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderName, Uri};
 use serde_json::json;
+
+use crate::report::TERMS;
 
 /// With Trusted Types required and no policy allowed, the browser itself refuses to turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -32,12 +36,13 @@ macro_rules! files {
 const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "layout.css", "chart.css";
-    "text/javascript; charset=utf-8": "main.js", "address.js", "chart.js", "dom.js", "feed.js", "format.js",
-        "keys.js", "list.js", "listing.js", "node.js", "startup.js", "waterfall.js";
+    "text/javascript; charset=utf-8": "main.js", "address.js", "chart.js", "dom.js", "feed.js", "filter.js",
+        "format.js", "header.js", "keys.js", "list.js", "node.js", "startup.js", "steady.js", "summary.js",
+        "waterfall.js";
 };
 
 pub fn routes(trace_url: Option<&str>) -> Router {
-    let settings = (HEADERS, Json(json!({"traceUrl": trace_url})));
+    let settings = (HEADERS, Json(json!({"traceUrl": trace_url, "terms": BTreeMap::from(TERMS)})));
     let routes = Router::new().route("/page/settings.json", get(settings));
     FILES.iter().fold(routes, |routes, &(path, content_type, text)| {
         routes.route(path, get((HEADERS, [(CONTENT_TYPE, content_type)], text)))

@@ -71,13 +71,21 @@ struct Contents {
     bytes: usize,
     latest: Revision,
     latest_evicted: Revision,
+    evictions: u64,
 }
 
-struct Watcher {
+pub(super) enum News {
+    Changed(Bytes),
+    /// All that the store holds: given once the watcher has caught up, and again after an eviction.
+    Kept(Vec<TraceId>),
+}
+
+pub(super) struct Watcher {
     contents: watch::Receiver<Contents>,
     filter: Filter,
     opened: Revision,
     seen: Revision,
+    evictions_told: Option<u64>,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -97,7 +105,7 @@ impl Store {
         self.put_encoded(&startup, message.encode_to_vec(), gist(message));
     }
 
-    /// For traces that have no stream, so that every change counts as news.
+    /// For traces that change seldom, so that every change counts as news.
     pub fn put_as<S: Subject, M: Message + for<'a> From<&'a Trace<S>>>(&self, trace: &Trace<S>) {
         self.put_encoded(trace, M::from(trace).encode_to_vec(), trace.as_of.0.cast_unsigned());
     }
@@ -156,13 +164,16 @@ impl Store {
         Ok(Snapshot { startups, permit })
     }
 
+    pub(super) fn watcher(&self, filter: Filter) -> Result<Watcher, Refusal> {
+        let _permit = self.watchers.clone().try_acquire_owned().map_err(|_| Refusal::Busy(WATCHER_LIMIT))?;
+        let opened = self.contents.borrow().latest;
+        Ok(Watcher { contents: self.contents.subscribe(), filter, opened, seen: 0, evictions_told: None, _permit })
+    }
+
     /// The matching startups in the order of their last change, then each again as it changes.
     /// An error is the last item.
     pub(super) fn watch(&self, filter: Filter) -> Result<impl Stream<Item = Result<Bytes, Refusal>> + use<>, Refusal> {
-        let _permit = self.watchers.clone().try_acquire_owned().map_err(|_| Refusal::Busy(WATCHER_LIMIT))?;
-        let opened = self.contents.borrow().latest;
-        let watcher = Watcher { contents: self.contents.subscribe(), filter, opened, seen: 0, _permit };
-        Ok(futures::stream::unfold(Some(watcher), |watcher| async {
+        Ok(futures::stream::unfold(Some(self.watcher(filter)?), |watcher| async {
             let mut watcher = watcher?;
             let item = watcher.next().await?;
             let rest = item.is_ok().then_some(watcher);
@@ -216,6 +227,7 @@ impl Contents {
         {
             self.remove(evicted);
             self.latest_evicted = self.latest_evicted.max(evicted);
+            self.evictions += 1;
         }
         self.latest += 1;
         self.bytes += record.encoded.len();
@@ -251,6 +263,22 @@ impl Watcher {
             }
             self.contents.changed().await.ok()?;
         }
+    }
+
+    /// Nothing is lost if the call is cancelled.
+    pub async fn news(&mut self) -> Option<Result<News, Refusal>> {
+        loop {
+            if let Some(news) = self.unseen().map(|item| item.map(News::Changed)).or_else(|| self.untold().map(Ok)) {
+                return Some(news);
+            }
+            self.contents.changed().await.ok()?;
+        }
+    }
+
+    fn untold(&mut self) -> Option<News> {
+        let contents = self.contents.borrow();
+        let is_news = self.evictions_told.replace(contents.evictions) != Some(contents.evictions);
+        is_news.then(|| News::Kept(contents.revisions.keys().copied().collect()))
     }
 
     fn unseen(&mut self) -> Option<Result<Bytes, Refusal>> {

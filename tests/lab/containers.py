@@ -95,14 +95,14 @@ def pull_steps(subject: str, end: float, message: str) -> Iterator[Step]:
             yield Step("wait.pull_queue", subject, queued, pulling, required=False, longest=wait)
 
 
-def image_steps(launch: Launch) -> Iterator[Step]:
+def image_steps(launch: Launch, until: float) -> Iterator[Step]:
     name, events = launch.container, launch.events
     if "Pulling" in events:
         yield from (begun(kind, name) for kind in ("pull", "wait.pull_queue", *PULL_PARTS))
     if "Pulled" in events:
         time, message = events["Pulled"]
         yield from pull_steps(name, min(time, launch.configured), message)
-    elif "Refused" in events:
+    elif "Refused" in events and events["Refused"][0] <= until:
         yield failure("pull", name)
         # The kubelet does not say how much of a failed pull was queue.
         yield Step("wait.pull_queue", name, required=False, longest=events["Refused"][0] - launch.began)
@@ -145,7 +145,7 @@ def exit_steps(launch: Launch, kind: str, instance: Instance | None, until: floa
 
 def launch_steps(launch: Launch, spec: dict, is_init: bool, instance: Instance | None, until: float) -> Iterator[Step]:
     name, times = launch.container, {reason: time for reason, (time, _) in launch.events.items()}
-    yield from image_steps(launch)
+    yield from image_steps(launch, until)
     if "Pulled" not in times:
         return
     yield begun("create", name)

@@ -130,7 +130,7 @@ def test_explain_works_with_the_documented_permissions_and_not_without(release: 
     lab = release.lab
     lab.run("kubectl", "create", "namespace", "team")
     developer = Developer(lab, tmp_path, "team")
-    roles = (CHART.parents[1] / "docs/explain.md").read_text().split("```yaml\n")[1].split("```")[0]
+    roles = (CHART.parents[1] / "docs/security.md").read_text().split("```yaml\n")[1].split("```")[0]
     lab.run("kubectl", "apply", "-f", "-", stdin=roles)
     lab.run("kubectl", "-n", "team", "create", "deployment", "web", "--image", "localhost:5000/app:1", "--replicas=2")
     lab.run("kubectl", "-n", "team", "rollout", "status", "deployment/web", "--timeout", "60s")

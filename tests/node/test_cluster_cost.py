@@ -1,4 +1,4 @@
-"""What `podspan cluster` costs beside a real API server with many pods. docs/cluster.md has the figures."""
+"""What `podspan cluster` costs beside a real API server with many pods. docs/figures.md has the figures."""
 
 import time
 from pathlib import Path

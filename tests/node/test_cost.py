@@ -1,4 +1,4 @@
-"""What the agent costs a node, and how exact it stays on a saturated one. docs/reliability.md has the figures."""
+"""What the agent costs a node, and how exact it stays on a saturated one. docs/figures.md has the figures."""
 
 import json
 import statistics
@@ -140,7 +140,7 @@ def test_waiting_for_a_probe_is_cheap_and_the_opening_still_exact(tmp_path: Path
         assert slack <= WAIT_SECONDS / 50 + 0.1
     assert cost.share <= 0.2
     if cost.share > 0.1:
-        pytest.xfail(f"{cost.share:.1%} misses the target of 10%: see docs/reliability.md")
+        pytest.xfail(f"{cost.share:.1%} misses the target of 10%: see docs/figures.md")
 
 
 def test_every_poller_backs_off_for_stuck_pods(tmp_path: Path) -> None:

@@ -9,7 +9,6 @@ import pytest
 
 import crowd
 from cluster import CHART, Release, installed
-from diagnosis import codes, startups
 from harness import HERE, PODSPAN, Process, Receiver, running_lab, wait_for
 
 OTHER_RUNTIME = """
@@ -48,12 +47,17 @@ def is_cured_by(release: Release, *settings: str) -> None:
     wait_for(lambda: not faults(release), "the cure", 20)
 
 
-def a_startup_says_that_it_lacked(release: Release, source: str, port: int) -> None:
-    url, name = release.forward(port), f"without-{source}"
+def findings_of_a_new_pod(release: Release, name: str, port: int) -> list[tuple[str, str]]:
+    """The port must not be 9465, which the agent needs once it is on the host's network."""
+    url = release.forward(port)
     crowd.start(release.lab, [crowd.pod(name)])
     wait_for(lambda: '"end"' in release.lab.get(f"{url}/api/v1/startups?pod={name}&brief=true"), "its end")
     [startup] = json.loads(release.lab.get(f"{url}/api/v1/startups?pod={name}"))["startups"]
-    assert [(it["code"], it["subject"]) for it in startup["findings"]] == [("source_down", source)]
+    return [(it["code"], it["subject"]) for it in startup["findings"]]
+
+
+def a_startup_says_that_it_lacked(release: Release, source: str, port: int) -> None:
+    assert findings_of_a_new_pod(release, f"without-{source}", port) == [("source_down", source)]
     assert not release.sources()[source]
 
 
@@ -67,10 +71,7 @@ def helm_test(release: Release) -> tuple[int, str]:
 def test_a_good_install_passes_helm_test_and_its_startups_have_no_finding(release: Release) -> None:
     status, output = helm_test(release)
     assert (status, "podspan works on 1 node." in output) == (0, True), output
-    release.forward(9465)
-    crowd.start(release.lab, [crowd.pod("healthy")])
-    wait_for(lambda: "end" in startups(release).get("healthy", {}), "its end")
-    assert codes(startups(release)["healthy"]) == []
+    assert findings_of_a_new_pod(release, "healthy", 9470) == []
 
 
 @pytest.mark.smoke

@@ -36,7 +36,7 @@ class Trial:
 
 
 def report(trials: list[Trial]) -> None:
-    """Prints the table of docs/advice.md, and fails if a median saving lies outside its range."""
+    """Prints the table of docs/figures.md, and fails if a median saving lies outside its range."""
     print("\n| Pod | Top advice | Promised | Real | Runs within the range |\n| --- | --- | ---: | ---: | ---: |")
     print(*(trial.row() for trial in trials), sep="\n")
     assert [

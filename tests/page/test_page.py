@@ -2,68 +2,21 @@
 
 import http.client
 import json
-import os
 import re
-import shutil
 import subprocess
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Page, expect
+
+from served import DEMO_RECORDING, podspan, replay, send, serve
 
 pytestmark = pytest.mark.smoke
 
-DEMO_RECORDING = Path(__file__).parents[2] / "src/cli/demo.jsonl"
 MARKUP = "<img src=x onerror=alert(1)></span><b id=injected>"
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b31m"
-
-
-def podspan(*arguments: str) -> list[str]:
-    return [os.environ["PODSPAN"], *arguments]
-
-
-@pytest.fixture
-def first_link() -> Iterator[str]:
-    """The first address that the demo prints. Each test has its own, since a demo's pods come round again."""
-    ports = ["--api-listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
-    command = podspan("demo", *ports, "--allowed-host=podspan.test", "--trace-url=https://traces.test/t/{traceId}")
-    with subprocess.Popen(command, env={}, stdout=subprocess.PIPE, text=True) as demo:
-        try:
-            assert demo.stdout
-            yield next(line.split()[-1] for line in demo.stdout if "http://" in line)
-        finally:
-            demo.kill()
-
-
-@pytest.fixture
-def origin(first_link: str) -> str:
-    return f"http://{urlsplit(first_link).netloc}"
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    chromium = shutil.which("chromium")
-    assert chromium, "install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, chromium_sandbox=os.geteuid() != 0)
-
-
-@pytest.fixture
-def page(browser: Browser, origin: str) -> Iterator[Page]:
-    """Fails any test in which the page logs an error or asks another origin for anything."""
-    with browser.new_context(base_url=origin) as context:
-        page = context.new_page()
-        errors: list[str] = []
-        requests: list[str] = []
-        page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
-        page.on("pageerror", lambda error: errors.append(error.message))
-        page.on("request", lambda request: requests.append(request.url))
-        yield page
-        assert errors == []
-        assert [url for url in requests if not url.startswith(f"{origin}/")] == []
 
 
 @pytest.fixture
@@ -77,19 +30,6 @@ def doctored(tmp_path: Path) -> Path:
     path = tmp_path / "doctored.jsonl"
     path.write_text(text)
     return path
-
-
-def replay(recording: Path) -> list[dict]:
-    return json.loads(subprocess.check_output(podspan("replay", str(recording), "--output=json")))["startups"]
-
-
-def serve(page: Page, startups: list[dict]) -> None:
-    """Each time the page opens its stream, it gets these startups as they are then, and the stream ends."""
-
-    def events() -> str:
-        return "".join(f"data: {json.dumps(startup)}\n\n" for startup in startups)
-
-    page.route("**/api/v1/watch", lambda route: route.fulfill(content_type="text/event-stream", body=events()))
 
 
 def test_the_demos_link_shows_the_shop_with_its_advice_and_trace(page: Page, first_link: str) -> None:
@@ -166,10 +106,10 @@ def test_new_startups_arrive_over_one_stream(page: Page) -> None:
     page.goto("/")
     expect(page.locator(".entry", has_text="starting").first).to_be_visible()
     expect(page.locator(".entry").nth(page.locator(".entry").count())).to_be_attached(timeout=20_000)
-    assert [path for path in requests if path.startswith("/api/")] == ["/api/v1/watch"]
+    assert [path for path in requests if path.startswith(("/api/", "/page/feed"))] == ["/page/feed/startups"]
 
 
-def test_among_250_a_reconnection_keeps_focus_and_scroll(page: Page) -> None:
+def test_among_250_a_new_startup_keeps_focus_and_scroll(page: Page) -> None:
     recorded = replay(DEMO_RECORDING)
     startups = [recorded[number % len(recorded)] | {"traceId": f"{number:032x}"} for number in range(250)]
     serve(page, startups)
@@ -178,7 +118,7 @@ def test_among_250_a_reconnection_keeps_focus_and_scroll(page: Page) -> None:
     row = page.locator(f'[data-key="{5:032x}"]')
     row.focus()
     before = row.bounding_box()
-    startups.append(recorded[-1])
+    send(page, recorded[-1])
     expect(page.locator(".entry")).to_have_count(251)
     expect(row).to_be_focused()
     assert row.bounding_box() == pytest.approx(before, abs=1)

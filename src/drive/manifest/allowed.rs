@@ -1,9 +1,10 @@
 //! Every field of a pod's spec that `run` accepts. What is not listed is refused, so a misspelt field or one from a
 //! later Kubernetes cannot be dropped in silence.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use self::Rule::{Amount, Honoured, Ignored, Nested, OneOf, Preset};
+use self::Rule::{Amount, Honoured, Ignored, LeftOut, Nested, OneOf, OnlyIf, Preset};
+use super::documents::nulls_as_empty;
 use super::{Refusals, indexed};
 use crate::convert::quantity;
 
@@ -18,6 +19,10 @@ enum Rule {
     Preset(&'static str),
     /// Only these values are honoured.
     OneOf(&'static str),
+    /// Only the first values are honoured. With one of the second, the field is left out.
+    OnlyIf(&'static str, &'static str),
+    /// Needs a cluster or a kubelet, and so is left out with a warning.
+    LeftOut,
     /// A quantity, which YAML may have read as a number.
     Amount,
     /// An object, or a list of them.
@@ -41,10 +46,10 @@ const POD: Shape = &[
     ("dnsConfig", Nested(&[("nameservers searches", Honoured), ("options", Nested(NAME_AND_VALUE))])),
     ("imagePullSecrets", Nested(NAME)),
     ("resourceClaims", Nested(&[("name resourceClaimName resourceClaimTemplateName", Honoured)])),
-    ("hostUsers", OneOf("true")),
-    ("setHostnameAsFQDN", OneOf("false")),
+    ("hostUsers", OnlyIf("true", "false")),
+    ("setHostnameAsFQDN", OnlyIf("false", "true")),
     ("os", Nested(&[("name", OneOf("linux"))])),
-    ("resources", Nested(&[])),
+    ("resources readinessGates activeDeadlineSeconds ephemeralContainers hostnameOverride", LeftOut),
     ("affinity nodeName nodeSelector overhead preemptionPolicy priority priorityClassName", Ignored),
     ("schedulerName schedulingGates tolerations topologySpreadConstraints workloadRef", Ignored),
     ("automountServiceAccountToken enableServiceLinks serviceAccount", Ignored),
@@ -66,7 +71,8 @@ const CONTAINER: Shape = &[
     ("resources", Preset("{}")),
     ("volumeMounts", Nested(MOUNT)),
     ("startupProbe readinessProbe livenessProbe", Nested(PROBE)),
-    ("lifecycle", Nested(&[("postStart preStop", Nested(HOOK))])),
+    ("lifecycle", Nested(&[("postStart preStop", Nested(HOOK)), ("stopSignal", LeftOut)])),
+    ("volumeDevices", LeftOut),
     ("securityContext", Nested(CONTAINER_SECURITY)),
     ("resizePolicy terminationMessagePath terminationMessagePolicy", Ignored),
 ];
@@ -97,7 +103,7 @@ const MOUNT: Shape = &[
     ("name mountPath subPath", Honoured),
     ("readOnly", Preset("false")),
     ("mountPropagation", OneOf("None HostToContainer Bidirectional")),
-    ("recursiveReadOnly", OneOf("Disabled")),
+    ("recursiveReadOnly", OnlyIf("Disabled", "Enabled IfPossible")),
 ];
 
 const PROBE: Shape = &[
@@ -124,7 +130,7 @@ const HTTP: Shape = &[
 const POD_SECURITY: Shape = &[
     ("runAsUser runAsGroup runAsNonRoot fsGroup supplementalGroups", Honoured),
     ("fsGroupChangePolicy", OneOf("Always OnRootMismatch")),
-    ("supplementalGroupsPolicy", OneOf("Merge")),
+    ("supplementalGroupsPolicy", OnlyIf("Merge", "Strict")),
     ("sysctls", Nested(NAME_AND_VALUE)),
     ("seccompProfile appArmorProfile", Nested(PROFILE)),
     ("seLinuxOptions", Nested(SELINUX)),
@@ -133,7 +139,7 @@ const POD_SECURITY: Shape = &[
 const CONTAINER_SECURITY: Shape = &[
     ("runAsUser runAsGroup runAsNonRoot privileged readOnlyRootFilesystem allowPrivilegeEscalation", Honoured),
     ("capabilities", Nested(&[("add drop", Honoured)])),
-    ("procMount", OneOf("Default")),
+    ("procMount", OnlyIf("Default", "Unmasked")),
     ("seccompProfile appArmorProfile", Nested(PROFILE)),
     ("seLinuxOptions", Nested(SELINUX)),
     ("windowsOptions", Ignored),
@@ -143,7 +149,10 @@ const SELINUX: Shape = &[("user role type level", Honoured)];
 
 const VOLUME: Shape = &[
     ("name", Honoured),
-    ("emptyDir", Nested(&[("medium", OneOf("Memory")), ("sizeLimit", Amount)])),
+    (
+        "emptyDir",
+        Nested(&[("medium", OnlyIf("Memory", "HugePages HugePages-2Mi HugePages-1Gi")), ("sizeLimit", Amount)]),
+    ),
     ("hostPath", Nested(&[("path", Honoured), ("type", OneOf(HOST_PATH_TYPES))])),
     ("configMap", Nested(&[("name optional", Honoured), ("items", Nested(KEY)), DEFAULT_MODE])),
     ("secret", Nested(&[("secretName optional", Honoured), ("items", Nested(KEY)), DEFAULT_MODE])),
@@ -183,7 +192,9 @@ fn sift_fields(fields: &mut Map<String, Value>, shape: Shape, path: &str, refusa
         if value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty) {
             return false;
         }
+        let is_extended = shape[0].0 == AMOUNTS[0].0 && (name.contains('/') || name.starts_with("hugepages-"));
         let rule = shape.iter().find(|(names, _)| is_among(name, names)).map(|(_, rule)| rule);
+        let rule = rule.or(is_extended.then_some(&LeftOut));
         keeps(rule, value, &format!("{path}.{}", name.escape_debug()), refusals)
     });
     for (names, rule) in shape {
@@ -197,14 +208,27 @@ fn sift_fields(fields: &mut Map<String, Value>, shape: Shape, path: &str, refusa
 fn keeps(rule: Option<&Rule>, value: &mut Value, path: &str, refusals: &mut Refusals) -> bool {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let why = match rule {
-        Some(Honoured | Preset(_)) => return true,
+        Some(Honoured | Preset(_)) => {
+            nulls_as_empty(value);
+            return true;
+        }
         Some(Ignored) => return false,
+        Some(LeftOut) if *value == json!({}) => return false,
+        Some(OnlyIf(_, others)) if is_among(&text(value), others) => {
+            return keeps(Some(&LeftOut), value, path, refusals);
+        }
+        Some(LeftOut) => {
+            refusals.warn(path, "needs a cluster or a kubelet, so it is left out");
+            return false;
+        }
         Some(Nested(shape)) => {
             sift_nested(value, shape, path, refusals);
             return true;
         }
-        Some(OneOf(choices)) if is_among(&text(value), choices) => return true,
-        Some(OneOf(choices)) => format!("{value} is not supported; use {}", choices.replace(' ', " or ")),
+        Some(OneOf(choices) | OnlyIf(choices, _)) if is_among(&text(value), choices) => return true,
+        Some(OneOf(choices) | OnlyIf(choices, _)) => {
+            format!("{value} is not supported; use {}", choices.replace(' ', " or "))
+        }
         Some(Amount) => match quantity::canonical(&text(value)) {
             Some(amount) => {
                 *value = amount.into();
@@ -212,7 +236,7 @@ fn keeps(rule: Option<&Rule>, value: &mut Value, path: &str, refusals: &mut Refu
             }
             None => format!("{value} is not a quantity such as 250m or 64Mi"),
         },
-        None => "not supported, or misspelt; remove or correct it".to_owned(),
+        None => "misspelt, or from a later Kubernetes than podspan knows; correct or remove it".to_owned(),
     };
     refusals.add(path, why);
     false

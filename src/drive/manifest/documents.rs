@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, UserMessageFormatter};
 
 const MIB: usize = 1 << 20;
 const FILE_LIMIT: usize = 8 * MIB;
@@ -43,12 +44,12 @@ impl fmt::Display for Document {
     }
 }
 
-pub fn read(files: &[PathBuf]) -> Result<Vec<Document>> {
+pub fn read(files: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     for file in files {
         let name = if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() };
         let text = text(file).with_context(|| format!("cannot read {name}"))?;
-        documents.extend(parse(&name, &text)?);
+        documents.extend(parse(&name, &text, warnings)?);
     }
     Ok(documents)
 }
@@ -62,9 +63,26 @@ fn text(file: &Path) -> Result<String> {
     String::from_utf8(bytes).context("save it as UTF-8")
 }
 
-pub fn parse(file: &str, text: &str) -> Result<Vec<Document>> {
+pub fn parse(file: &str, text: &str, warnings: &mut Vec<String>) -> Result<Vec<Document>> {
     // Files that were joined together bring a BOM each.
     let text = &text.replace("\n\u{feff}", "\n");
+    let bodies = match values(text, DuplicateKeyPolicy::Error) {
+        Err(error @ Error::DuplicateMappingKey { .. }) => {
+            warnings
+                .push(format!("{}; of repeated keys the last counts, as for kubectl", describe(file, text, &error)));
+            values(text, DuplicateKeyPolicy::LastWins)
+        }
+        bodies => bodies,
+    };
+    let bodies = bodies.map_err(|error| anyhow!(describe(file, text, &error)))?;
+    let mut documents = Vec::new();
+    for (index, body) in bodies.into_iter().filter(|body| !body.is_null()).enumerate() {
+        unpack(format!("{file}, document {}", index + 1), body, &mut documents)?;
+    }
+    Ok(documents)
+}
+
+fn values(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Value>, Error> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: 64,
@@ -73,26 +91,62 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Document>> {
             max_total_scalar_bytes: 2 * FILE_LIMIT,
             enforce_alias_anchor_ratio: false,
         },
+        duplicate_keys: duplicate_keys,
         legacy_octal_numbers: true,
         with_snippet: false,
     };
-    let bodies: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| syntax_error(file, text, &error))?;
-    let mut documents = Vec::new();
-    for (index, body) in bodies.into_iter().filter(|body| !body.is_null()).enumerate() {
-        unpack(format!("{file}, document {}", index + 1), body, &mut documents)?;
-    }
-    Ok(documents)
+    serde_saphyr::from_str_multiple_with_options(text, options)
 }
 
-/// The parser's messages can quote the input, so they are withheld where that may be a Secret.
-fn syntax_error(file: &str, text: &str, error: &serde_saphyr::Error) -> anyhow::Error {
-    let summary = "not valid YAML or JSON, or past the limits on nesting and size \
-        (64 levels, 4,096 documents and, with aliases expanded, 250,000 values and 16 MiB of text)";
-    match error.location() {
-        _ if !text.contains("Secret") => anyhow!("{file}: {summary}: {error}"),
-        Some(place) => anyhow!("{file}, line {}, column {}: {summary}", place.line(), place.column()),
-        None => anyhow!("{file}: {summary}"),
+/// The place, and then the cause.
+fn describe(file: &str, text: &str, error: &Error) -> String {
+    let place = error.location().map(|place| format!(", line {}, column {}", place.line(), place.column()));
+    let mut inner = error;
+    while let Error::AliasError { error, .. } = inner {
+        inner = error;
+    }
+    // The parser's words can quote the input, so in a Secret only those that are known not to are given.
+    let may_quote = !is_in_a_secret(text, error.location().map(|place| place.line()));
+    let cause = match inner {
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => "past the limits on nesting and size: 64 levels, \
+            4,096 documents and, with aliases expanded, 250,000 values and 16 MiB of text"
+            .to_owned(),
+        Error::DuplicateMappingKey { key: Some(key), .. } if may_quote => format!("the key {key:?} is repeated"),
+        Error::DuplicateMappingKey { .. } => "a key is repeated".to_owned(),
+        _ if may_quote => format!("not valid YAML or JSON: {}", UserMessageFormatter.format_message(inner)),
+        _ => "not valid YAML or JSON; check its quotes and indentation (more is not said of a Secret)".to_owned(),
+    };
+    format!("{file}{}: {cause}", place.unwrap_or_default())
+}
+
+/// Whether the document that holds this line may be a Secret. With no line, whether any may.
+fn is_in_a_secret(text: &str, line: Option<u64>) -> bool {
+    let mut is_secret = false;
+    for (number, text) in (1..).zip(text.lines()) {
+        match line {
+            Some(line) if text.starts_with("---") && number >= line => break,
+            Some(_) if text.starts_with("---") => is_secret = false,
+            _ => {}
+        }
+        is_secret |= text.contains("kind") && text.contains("Secret");
+    }
+    is_secret
+}
+
+/// In a list or a map of strings, the API server reads null as the empty string.
+pub fn nulls_as_empty(value: &mut Value) {
+    let blank = |item: &mut Value| {
+        if item.is_null() {
+            *item = "".into();
+        }
+    };
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(blank),
+        Value::Object(fields) => fields.values_mut().for_each(blank),
+        _ => {}
     }
 }
 

@@ -1,6 +1,7 @@
 //! A container's variables and command line, and the downward API.
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::sync::Arc;
 use std::{fs, thread};
 
@@ -138,6 +139,9 @@ impl Instance {
             ("spec.nodeName", false) => self.node.clone(),
             ("spec.serviceAccountName", false) => self.manifest.spec().service_account_name.clone().unwrap_or_default(),
             ("status.podIP" | "status.podIPs", false) => pod_ip.to_owned(),
+            ("status.hostIP" | "status.hostIPs", false) => {
+                host_ip(pod_ip).context("cannot find this machine's address")?
+            }
             _ => bail!("the field {field_path:?} is not supported; give the value itself"),
         })
     }
@@ -169,6 +173,14 @@ pub fn limit(container: &api::Container, resource: &str) -> Option<u64> {
     container.resources.as_ref()?.limits.as_ref()?.get(resource).map(quantity::millis).filter(|limit| *limit > 0)
 }
 
+/// The address from which this machine reaches the pod. Connecting a UDP socket only asks the routing table.
+fn host_ip(pod_ip: &str) -> std::io::Result<String> {
+    let Ok(pod_ip) = pod_ip.parse::<IpAddr>() else { return Ok(Ipv4Addr::LOCALHOST.to_string()) };
+    let socket = UdpSocket::bind(if pod_ip.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
+    socket.connect((pod_ip, 1))?;
+    Ok(socket.local_addr()?.ip().to_string())
+}
+
 fn capacity(resource: &str) -> Result<u64> {
     if resource == "cpu" {
         return Ok(thread::available_parallelism()?.get() as u64 * 1000);
@@ -182,7 +194,7 @@ fn capacity(resource: &str) -> Result<u64> {
 pub fn rehearse(manifest: &Arc<Manifest>, path: &str, refusals: &mut Refusals) {
     let instance = Instance { manifest: Arc::clone(manifest), ..Instance::default() };
     for (path, container) in manifest.containers_at(path) {
-        let before = refusals.0.len();
+        let before = refusals.refused.len();
         for (path, variable) in indexed(format!("{path}.env"), each(&container.env)) {
             let Some(source) = &variable.value_from else { continue };
             refusals.require(variable.value.is_none(), &path, "has both value and valueFrom");
@@ -190,7 +202,7 @@ pub fn rehearse(manifest: &Arc<Manifest>, path: &str, refusals: &mut Refusals) {
                 refusals.add(format_args!("{path}.valueFrom"), error);
             }
         }
-        if refusals.0.len() == before
+        if refusals.refused.len() == before
             && let Err(error) = instance.process(container, "")
         {
             refusals.add(path, format_args!("{error:#}"));

@@ -7,7 +7,9 @@ use crate::convert::quantity;
 use crate::lifecycle::time::Time;
 
 pub fn manifest(text: &str) -> bool {
-    let Ok(manifests) = documents::parse("input", text).and_then(|documents| assemble(&documents)) else {
+    let warnings = &mut Vec::new();
+    let Ok(manifests) = documents::parse("input", text, warnings).and_then(|documents| assemble(&documents, warnings))
+    else {
         return false;
     };
     for manifest in manifests {

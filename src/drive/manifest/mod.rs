@@ -11,6 +11,7 @@ mod objects;
 mod pod;
 mod references;
 mod security;
+mod stand_ins;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -44,25 +45,33 @@ pub struct Manifest {
     claims: BTreeMap<String, Arc<ResourceClaim>>,
 }
 
-/// The pods in these files, of which `-` is standard input. The error lists all that is refused.
-pub fn load(files: &[PathBuf]) -> Result<Vec<Manifest>> {
-    assemble(&documents::read(files)?)
+/// The pods in these files, of which `-` is standard input. The error lists all that is refused, and `warnings` gets
+/// all that will not be as in a cluster.
+pub fn load(files: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Manifest>> {
+    assemble(&documents::read(files, warnings)?, warnings)
 }
 
-fn assemble(documents: &[Document]) -> Result<Vec<Manifest>> {
+fn assemble(documents: &[Document], warnings: &mut Vec<String>) -> Result<Vec<Manifest>> {
     let pods: Vec<_> = documents.iter().filter(|document| pod::template_path(document).is_some()).collect();
     ensure!(!pods.is_empty(), "the input holds no Pod, and no workload with a pod template");
     ensure!(pods.len() <= POD_LIMIT, "the input holds {} pods, and the limit is {POD_LIMIT}", pods.len());
 
     let objects = Objects::new(documents)?;
     let (mut manifests, mut refused, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
-    for document in pods {
+    for &document in &pods {
         let mut refusals = Refusals::default();
-        if !names.insert((document.namespace(), document.name())) {
+        // Workloads of different kinds may share a name, and their pods may not.
+        let is_shared = |other: &Document| other.name() == document.name() && other.kind != document.kind;
+        let name = match document.kind != "Pod" && pods.iter().copied().any(is_shared) {
+            true => format!("{}-{}", document.name(), document.kind.to_lowercase()),
+            false => document.name().to_owned(),
+        };
+        if !names.insert((document.namespace(), name.clone())) {
             refusals.add("metadata.name", "another pod in the input has this name");
         }
-        manifests.extend(pod::manifest(document, &objects, &mut refusals));
-        refused.extend(refusals.0.iter().map(|refusal| format!("\n  {document}: {refusal}")));
+        manifests.extend(pod::manifest(document, name, &objects, &mut refusals));
+        warnings.extend(refusals.warnings.iter().map(|warning| format!("{document}: {warning}")));
+        refused.extend(refusals.refused.iter().map(|refusal| format!("\n  {document}: {refusal}")));
         if refused.len() > LISTED_REFUSALS {
             refused.truncate(LISTED_REFUSALS);
             refused.push("\n  and more".to_owned());
@@ -109,14 +118,25 @@ impl fmt::Debug for Manifest {
     }
 }
 
-/// What is wrong with one document, by field path.
+/// What is wrong with one document, and what is changed in it, by field path.
 #[derive(Default)]
-struct Refusals(Vec<String>);
+struct Refusals {
+    refused: Vec<String>,
+    warnings: Vec<String>,
+}
 
 impl Refusals {
     fn add(&mut self, path: impl Display, why: impl Display) {
-        if self.0.len() <= LISTED_REFUSALS {
-            self.0.push(format!("{path}: {why}"));
+        if self.refused.len() <= LISTED_REFUSALS {
+            self.refused.push(format!("{path}: {why}"));
+        }
+    }
+
+    fn warn(&mut self, path: impl Display, what: impl Display) {
+        match self.warnings.len() {
+            ..LISTED_REFUSALS => self.warnings.push(format!("{path}: {what}")),
+            LISTED_REFUSALS => self.warnings.push("more stand-ins are not listed".to_owned()),
+            _ => {}
         }
     }
 

@@ -10,8 +10,9 @@ use k8s_openapi::api::resource::v1::{ResourceClaim, ResourceClaimTemplate};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::{ByteString, Metadata};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::documents::Document;
+use super::documents::{Document, nulls_as_empty};
 
 pub struct Objects {
     pub config_maps: ByName<ConfigMap>,
@@ -31,6 +32,21 @@ impl Objects {
             runtime_classes: ByName::new(documents, |_| {})?,
         })
     }
+}
+
+/// To the API server a null value is an empty one, and base64 may be wrapped over lines.
+fn as_the_api_reads(document: &Document) -> Value {
+    let mut body = document.body.clone();
+    for map in ["/metadata/labels", "/metadata/annotations", "/data", "/binaryData", "/stringData"] {
+        body.pointer_mut(map).into_iter().for_each(nulls_as_empty);
+    }
+    let encoded = body.get_mut(if document.kind == "Secret" { "data" } else { "binaryData" });
+    for value in encoded.and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut()) {
+        if let Value::String(text) = value {
+            text.retain(|character| !matches!(character, '\r' | '\n'));
+        }
+    }
+    body
 }
 
 fn tidy_secret(secret: &mut Secret) {
@@ -58,7 +74,7 @@ impl<T: Metadata<Ty = ObjectMeta> + DeserializeOwned> ByName<T> {
     }
 
     fn decode(document: &Document) -> Result<T, String> {
-        let mut object: T = serde_path_to_error::deserialize(&document.body).map_err(|error| {
+        let mut object: T = serde_path_to_error::deserialize(as_the_api_reads(document)).map_err(|error| {
             let path = error.path().to_string();
             let why = match T::KIND {
                 "Secret" => "has the wrong form: data takes base64, and stringData takes quoted text".to_owned(),
@@ -75,11 +91,8 @@ impl<T: Metadata<Ty = ObjectMeta> + DeserializeOwned> ByName<T> {
         Ok(object)
     }
 
-    pub fn find(&self, namespace: &str, name: &str, optional: bool) -> Result<Option<Arc<T>>, String> {
-        match self.0.get(&(namespace.to_owned(), name.to_owned())) {
-            Some(found) => found.clone().map(Some),
-            None if optional => Ok(None),
-            None => Err(format!("add the {} {name:?} of namespace {namespace:?} to the input", T::KIND)),
-        }
+    /// The error is why it cannot be read.
+    pub fn find(&self, namespace: &str, name: &str) -> Result<Option<Arc<T>>, String> {
+        self.0.get(&(namespace.to_owned(), name.to_owned())).cloned().transpose()
     }
 }

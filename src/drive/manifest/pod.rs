@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::documents::Document;
 use super::objects::Objects;
-use super::{Manifest, Refusals, allowed, environment, references, validate};
+use super::{Manifest, Refusals, allowed, environment, references, stand_ins, validate};
 use crate::convert;
 use crate::lifecycle::spec::Workload;
 
@@ -33,21 +33,20 @@ pub fn template_path(document: &Document) -> Option<&'static str> {
 }
 
 /// The manifest is fit to run only if nothing was added to `refusals`.
-pub fn manifest(document: &Document, objects: &Objects, refusals: &mut Refusals) -> Option<Manifest> {
+pub fn manifest(document: &Document, name: String, objects: &Objects, refusals: &mut Refusals) -> Option<Manifest> {
     let prefix = template_path(document)?;
     let template = prefix.split_terminator('.').fold(&document.body, |parent, field| &parent[field]);
     let path = format!("{prefix}spec");
-    if document.body["spec"]["volumeClaimTemplates"].get(0).is_some() {
-        refusals.add("spec.volumeClaimTemplates", "claimed volumes need a cluster; use an emptyDir or a hostPath");
-    }
     for field in template.as_object().into_iter().flat_map(|fields| fields.keys()) {
         let is_known = ["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str());
         refusals.require(is_known, format_args!("{prefix}{}", field.escape_debug()), "misspelt, or wrongly indented");
     }
 
-    let metadata = metadata(document, template, prefix, refusals);
+    let metadata = ObjectMeta { name: Some(name), ..metadata(document, template, prefix, refusals) };
     let mut spec = if template["spec"].is_null() { json!({}) } else { template["spec"].clone() };
     let tokens = blank_token_volumes(&mut spec);
+    stand_ins::claim_templates(&document.body, &mut spec, refusals);
+    stand_ins::put_into(&mut spec, &path, refusals);
     allowed::sift(&mut spec, &path, refusals);
     let mut spec: api::PodSpec = decode(&spec, &path, refusals)?;
     if containers(&mut spec).count() > CONTAINER_LIMIT || spec.volumes.iter().flatten().count() > VOLUME_LIMIT {
@@ -79,12 +78,13 @@ fn decode<T: DeserializeOwned>(value: &Value, path: &str, refusals: &mut Refusal
 fn metadata(document: &Document, template: &Value, prefix: &str, refusals: &mut Refusals) -> ObjectMeta {
     let mut map = |field: &str| {
         let path = format!("{prefix}metadata.{field}");
-        let mut map: BTreeMap<String, String> = decode::<Option<_>>(&template["metadata"][field], &path, refusals)??;
+        let map: BTreeMap<String, Option<String>> =
+            decode::<Option<_>>(&template["metadata"][field], &path, refusals)??;
+        let mut map: BTreeMap<_, _> = map.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect();
         map.retain(|key, _| !BOOKKEEPING.iter().any(|start| key.starts_with(start)));
         (!map.is_empty()).then_some(map)
     };
     ObjectMeta {
-        name: Some(document.name().to_owned()),
         namespace: Some(document.namespace().to_owned()),
         labels: map("labels"),
         annotations: map("annotations"),

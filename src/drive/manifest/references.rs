@@ -1,6 +1,6 @@
-//! Gives a manifest the objects that its pod names, and refuses a name that leads nowhere.
+//! Gives a manifest the objects that its pod names, or empty ones in their place.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as api;
@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::objects::Objects;
 use super::{Manifest, Refusals, credentials, each, indexed, validate};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Kind {
     ConfigMap,
     Secret,
@@ -33,12 +33,13 @@ pub fn resolve(manifest: &mut Manifest, objects: &Objects, path: &str, refusals:
     manifest.containers_at(path).for_each(|(path, container)| resolver.environment(container, &path));
     for (path, reference) in indexed(format!("{path}.imagePullSecrets"), each(&spec.image_pull_secrets)) {
         resolver.object(Kind::Secret, &reference.name, None, &[], &path);
-        if let Some(Err(why)) = resolver.secrets.get(&reference.name).map(|secret| credentials::logins(secret)) {
+        let secret = resolver.secrets.get(&reference.name).filter(|secret| secret.data.is_some());
+        if let Some(Err(why)) = secret.map(|secret| credentials::logins(secret)) {
             resolver.refusals.add(path, why);
         }
     }
     if let Some(class) = &spec.runtime_class_name {
-        let found = objects.runtime_classes.find("default", class, true);
+        let found = objects.runtime_classes.find("default", class);
         let found = resolver.report(found, &format!("{path}.runtimeClassName"));
         manifest.runtime_handler = found.map_or_else(|| class.clone(), |class| class.handler.clone());
     }
@@ -105,53 +106,67 @@ impl Resolver<'_> {
         }
     }
 
-    /// Takes an object along. Unless it is optional, it must exist and hold the `wanted` keys.
+    /// Takes an object along. Unless it is optional, what is missing of it and of the `wanted` keys is made up, since
+    /// in a cluster something else may provide it.
     fn object(&mut self, kind: Kind, name: &str, optional: Option<bool>, wanted: &[&String], path: &str) {
-        let optional = optional.unwrap_or_default();
-        let keys: Vec<&String> = match kind {
+        let required = !optional.unwrap_or_default();
+        let wanted = if required { wanted } else { &[] };
+        let taken = match kind {
             Kind::ConfigMap => {
-                let found = self.objects.config_maps.find(&self.namespace, name, optional);
-                let Some(found) = self.report(found, path) else { return };
-                let found = self.config_maps.entry(name.to_owned()).or_insert(found);
-                let binary = found.binary_data.iter().flat_map(BTreeMap::keys);
-                found.data.iter().flat_map(BTreeMap::keys).chain(binary).collect()
+                let found = self.objects.config_maps.find(&self.namespace, name);
+                found.map(|found| take_along(&mut self.config_maps, name, found, required, wanted))
             }
             Kind::Secret => {
-                let found = self.objects.secrets.find(&self.namespace, name, optional);
-                let Some(found) = self.report(found, path) else { return };
-                self.secrets.entry(name.to_owned()).or_insert(found).data.iter().flat_map(BTreeMap::keys).collect()
+                let found = self.objects.secrets.find(&self.namespace, name);
+                found.map(|found| take_along(&mut self.secrets, name, found, required, wanted))
             }
         };
+        let Some(Taken { was_found, keys, missing }) = self.report(taken, path) else { return };
         // The key is not quoted: in a mistyped Secret, it can be the value.
         let why = format_args!("{name:?} has a key that is not a file name of letters, digits, '-', '_' and '.'");
-        self.refusals.require(keys.iter().all(|key| validate::is_key(key)), path, why);
-        for key in wanted.iter().filter(|key| !optional && !keys.contains(key)) {
-            self.refusals.add(path, format_args!("{name:?} has no key {key:?}"));
+        self.refusals.require(keys.iter().chain(&missing).all(|key| validate::is_key(key)), path, why);
+        if required && !was_found {
+            let what = format_args!("the input has no {kind:?} {name:?} in namespace {:?}", self.namespace);
+            self.refusals.warn(path, format_args!("{what}, so an empty one stands in"));
+        }
+        for key in missing.iter().filter(|_| was_found) {
+            self.refusals.warn(path, format_args!("{name:?} has no key {key:?}, so an empty value stands in"));
         }
     }
 
-    /// A template's claim is made here, so that what follows sees only named claims.
+    /// A template's claim is made here, so that what follows sees only named claims. One that is missing is left out.
     fn claims(&mut self, manifest: &mut Manifest, path: &str) {
         let pod = manifest.pod.metadata.name.as_deref().unwrap_or_default();
-        let entries = manifest.pod.spec.iter_mut().flat_map(|spec| spec.resource_claims.iter_mut().flatten());
-        for (path, entry) in indexed(format!("{path}.resourceClaims"), entries) {
+        let Some(spec) = manifest.pod.spec.as_mut().filter(|spec| spec.resource_claims.is_some()) else { return };
+        let mut kept = Vec::new();
+        for (path, mut entry) in
+            indexed(format!("{path}.resourceClaims"), spec.resource_claims.take().into_iter().flatten())
+        {
             let found = match (&entry.resource_claim_name, entry.resource_claim_template_name.take()) {
-                (Some(name), None) => self.objects.claims.find(&self.namespace, name, false),
+                (Some(name), None) => self.objects.claims.find(&self.namespace, name),
                 (None, Some(template)) => self.generate(&template, format!("{pod}-{}", entry.name)),
                 _ => Err("needs either resourceClaimName or resourceClaimTemplateName".to_owned()),
             };
-            if let Some(claim) = self.report(found, &path) {
-                entry.resource_claim_name.clone_from(&claim.metadata.name);
-                manifest.claims.insert(claim.metadata.name.clone().unwrap_or_default(), claim);
-            }
+            let Some(claim) = self.report(found, &path) else {
+                self.refusals.warn(path, "the input does not hold this claim or template, so it is left out");
+                continue;
+            };
+            entry.resource_claim_name.clone_from(&claim.metadata.name);
+            manifest.claims.insert(claim.metadata.name.clone().unwrap_or_default(), claim);
+            kept.push(entry);
         }
+        let containers = spec.init_containers.iter_mut().flatten().chain(&mut spec.containers);
+        for used in containers.filter_map(|container| container.resources.as_mut()?.claims.as_mut()) {
+            used.retain(|claim| kept.iter().any(|entry| entry.name == claim.name));
+        }
+        spec.resource_claims = Some(kept);
     }
 
     fn generate(&self, template: &str, name: String) -> Result<Option<Arc<ResourceClaim>>, String> {
-        if self.objects.claims.find(&self.namespace, &name, true)?.is_some() {
+        if self.objects.claims.find(&self.namespace, &name)?.is_some() {
             return Err(format!("its claim would be named {name:?}, as another in the input is; rename one"));
         }
-        let template = self.objects.claim_templates.find(&self.namespace, template, false)?;
+        let template = self.objects.claim_templates.find(&self.namespace, template)?;
         let metadata =
             ObjectMeta { name: Some(name), namespace: Some(self.namespace.clone()), ..ObjectMeta::default() };
         Ok(template
@@ -161,4 +176,54 @@ impl Resolver<'_> {
     fn report<T>(&mut self, found: Result<Option<T>, String>, path: &str) -> Option<T> {
         found.map_err(|why| self.refusals.add(path, why)).ok().flatten()
     }
+}
+
+struct Taken {
+    was_found: bool,
+    keys: BTreeSet<String>,
+    /// The wanted keys that it lacked, and now has.
+    missing: Vec<String>,
+}
+
+trait Keyed: Clone + Default {
+    fn keys(&self) -> BTreeSet<String>;
+    fn add_empty(&mut self, key: &str);
+}
+
+impl Keyed for api::ConfigMap {
+    fn keys(&self) -> BTreeSet<String> {
+        let binary = self.binary_data.iter().flat_map(BTreeMap::keys);
+        self.data.iter().flat_map(BTreeMap::keys).chain(binary).cloned().collect()
+    }
+
+    fn add_empty(&mut self, key: &str) {
+        self.data.get_or_insert_default().entry(key.to_owned()).or_default();
+    }
+}
+
+impl Keyed for api::Secret {
+    fn keys(&self) -> BTreeSet<String> {
+        self.data.iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
+    fn add_empty(&mut self, key: &str) {
+        self.data.get_or_insert_default().entry(key.to_owned()).or_default();
+    }
+}
+
+/// Nothing if it is neither found nor required.
+fn take_along<T: Keyed>(
+    taken: &mut BTreeMap<String, Arc<T>>,
+    name: &str,
+    found: Option<Arc<T>>,
+    required: bool,
+    wanted: &[&String],
+) -> Option<Taken> {
+    let was_found = found.is_some();
+    let object = taken.entry(name.to_owned());
+    let object = found.or_else(|| required.then(Arc::default)).map(|found| object.or_insert(found))?;
+    let keys = object.keys();
+    let missing: Vec<_> = wanted.iter().filter(|key| !keys.contains(**key)).map(|key| (*key).clone()).collect();
+    missing.iter().for_each(|key| Arc::make_mut(object).add_empty(key));
+    Some(Taken { was_found, keys, missing })
 }

@@ -149,11 +149,15 @@ fn actions(container: &api::Container, is_init: bool, path: &str, refusals: &mut
             let has_command = exec.as_ref().is_none_or(|exec| exec.command.is_some());
             refusals.require(has_command, format_args!("{path}.exec.command"), "must be set");
             let Some((action, port)) = port else { return };
-            let resolves = match &port {
-                IntOrString::Int(number) => is_port(*number),
-                IntOrString::String(name) => each(&container.ports).any(|port| port.name.as_ref() == Some(name)),
-            };
-            refusals.require(resolves, format_args!("{path}.{action}.port"), format_args!("{PORT}, or a port's name"));
+            let path = format!("{path}.{action}.port");
+            match &port {
+                IntOrString::Int(number) => refusals.require(is_port(*number), path, format_args!("{PORT}, or a name")),
+                IntOrString::String(name) if each(&container.ports).any(|port| port.name.as_ref() == Some(name)) => {}
+                IntOrString::String(name) => {
+                    refusals
+                        .warn(path, format_args!("the container has no port named {name:?}, so this will always fail"));
+                }
+            }
         };
     let http_port = |http: &Option<api::HTTPGetAction>| http.as_ref().map(|http| ("httpGet", http.port.clone()));
     for (field, probe) in [

@@ -91,7 +91,7 @@ pub fn unfinished(window: &EvidenceWindow<'_>, request: &Request<'_>, asked: Bou
     match held.iter().skip(request.place_in_the_queue(window, asked)).find(|&&made| made >= asked.earliest) {
         Some(&made) => request.operations(turn(window, request, Bounds::signal(made, Source::Containerd)), None),
         None if !held.is_empty() && is_a_queue(window, asked.best + RELEASE, window.until) => {
-            vec![Operation::new(kind::WAIT_PULL_QUEUE, request.subject, asked, None)]
+            vec![request.still_queued(window, asked)]
         }
         None => Vec::new(),
     }

@@ -7,14 +7,19 @@ use super::{EvidenceWindow, lags};
 use crate::lifecycle::bounds::{Bounds, SIGNAL_MARGIN, keep_first};
 use crate::lifecycle::evidence::Instance;
 use crate::lifecycle::fact::{BundleStage, CRI_O, Fact, Source, What};
+use crate::lifecycle::image;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::{image, kind};
 
 /// The most from the end of one pull to the directory of the one that waited for it.
 const HAND_OVER: Micros = Micros::millis(60);
 /// A shorter wait cannot be told from the lags of the signals around it.
 const SHORTEST_QUEUE: Micros = Micros::millis(20);
+/// Of the time from a container's `pidfile` to its start, the percentage that is still `CreateContainer`'s: the least,
+/// the median and the most, as measured.
+const SHARE_AFTER_PIDFILE: [i64; 3] = [15, 54, 80];
+/// A pull that fails sooner is no queue worth telling, and may be the same pod's.
+const QUICK_REFUSAL: Micros = Micros::millis(100);
 /// How many of the latest pulls show how this node pulls.
 const RECENT_PULLS: usize = 64;
 
@@ -98,7 +103,12 @@ pub fn create_returned(window: &EvidenceWindow<'_>, id: &str, instance: &Instanc
     let started = instance.started.filter(|started| started.source.is_runtime()).map(|started| started.best);
     let gauge = started.map_or(Micros::ZERO, |started| started.since(created.best));
     let estimate = match (window.node.crio.bundle(id).created, started) {
-        (Some(pidfile), _) => lags::CREATE_RETURN.after(Bounds::file(pidfile), gauge),
+        (Some(pidfile), Some(started)) => {
+            let share = |percent| pidfile + Micros(started.since(pidfile).0 / 100).times(percent);
+            let [least, median, most] = SHARE_AFTER_PIDFILE.map(share);
+            Bounds::file(median).or_at(least).or_at(most)
+        }
+        (Some(pidfile), None) => Bounds::file(pidfile).or_at(pidfile + window.lateness()),
         (None, Some(started)) => {
             Bounds::inferred(started - lags::OCI_START.median(gauge)).or_at(created.best).or_at(started)
         }
@@ -170,7 +180,7 @@ pub fn unfinished(window: &EvidenceWindow<'_>, request: &Request<'_>, asked: Bou
     match prompt.filter(|_| under_way(Time::MIN).count() > 1).or_else(in_turn) {
         Some(own) => request.operations(turn(window, request, own), None),
         None if under_way(Time::MIN).next().is_some() && window.until.since(asked.latest) > HAND_OFF => {
-            vec![Operation::new(kind::WAIT_PULL_QUEUE, request.subject, asked, None)]
+            vec![request.still_queued(window, asked)]
         }
         None => Vec::new(),
     }
@@ -189,7 +199,9 @@ fn turn<'a>(window: &EvidenceWindow<'a>, request: &Request<'_>, own: Transfer) -
     let since = asked.unwrap_or(Bounds::inferred(began.best - SHORTEST_QUEUE).or_at(request.due.at.best));
     // One pull makes a directory for each mirror and credential that it tries, and none of those brings an image.
     let ahead = std::iter::successors(before(&own), before).take_while(|it| it.until > since.earliest);
-    let is_foreign = ahead.take(RECENT_PULLS).any(|it| it.from < since.best || bore_fruit(window, it));
+    let is_foreign = ahead
+        .take(RECENT_PULLS)
+        .any(|it| (it.from < since.best && it.until.since(it.from) > QUICK_REFUSAL) || bore_fruit(window, it));
     let least = if parallel { window.lateness() } else { SHORTEST_QUEUE };
     match before(&own).filter(|_| is_foreign && began.best.since(since.best) >= least) {
         Some(last) => {

@@ -20,9 +20,9 @@ pub const PLUGIN_END: Lag = Lag::new(7, 14);
 /// from its infra container's creation, to the return; and from its namespace to its first plugin.
 pub const PULL_DIRECTORY: Lag = Lag::new(30, 55);
 pub const DIRECTORY_RETURN: Lag = Lag::new(30, 55);
-pub const SANDBOX_SAVED: Lag = Lag::new(40, 100);
+pub const SANDBOX_SAVED: Lag = Lag::new(35, 100);
 pub const INFRA_START: Lag = Lag::new(200, 450);
-pub const FIRST_PLUGIN: Lag = Lag::new(100, 200);
+pub const FIRST_PLUGIN: Lag = Lag::new(85, 200);
 /// Gauged by the time from a sandbox's record to its running.
 pub const SANDBOX_RETURN: Lag = Lag::new(6, 450);
 /// Gauged by the time from a container's creation to its start.

@@ -14,7 +14,7 @@ pub fn attachments(window: &EvidenceWindow<'_>, id: &str, sandbox: &Sandbox) -> 
     for attachment in attachments {
         let Some(turn) = previous else { break };
         previous = sandbox.networks.get(&attachment.interface).map(|(ready, _)| *ready);
-        let start = lags::FIRST_PLUGIN.after(Bounds::file(turn), gauge);
+        let start = lags::PLUGIN_START.after(Bounds::file(turn), gauge);
         let end = previous.map(|ready| lags::PLUGIN_END.before(Bounds::file(ready), gauge));
         let network = operations.push_mut(Operation::new(kind::NETWORK, &attachment.interface, start, end));
         network.set("podspan.network.name", &*attachment.name);

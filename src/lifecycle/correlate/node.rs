@@ -21,6 +21,8 @@ pub struct Node {
     pub coverage: Coverage,
     /// When each pod that now awaits an image asked for it.
     pub awaiting_pull: BTreeMap<String, Time>,
+    /// Of those, the ones whose pull has begun: `namespace/name`, and the image.
+    pub pulling: BTreeMap<String, (String, String)>,
     pub boot: Option<NodeBoot>,
     /// Some sandbox's networks ended out of their order, so the runtime sets them up side by side.
     pub(super) networks_overlap: bool,

@@ -58,6 +58,20 @@ impl Request<'_> {
         if window.under_way { earlier.count() } else { 0 }
     }
 
+    /// Its wait so far, behind the pod that is pulling now.
+    pub fn still_queued(&self, window: &EvidenceWindow<'_>, asked: Bounds) -> Operation {
+        let others = window.node.pulling.iter().filter(|(uid, _)| *uid != window.uid && window.under_way);
+        let ahead = others.min_by_key(|(uid, _)| window.node.awaiting_pull.get(*uid)).map(|(_, pull)| pull);
+        self.queue(asked, None, ahead.map(|(pod, _)| &**pod), ahead.map(|(_, image)| &**image))
+    }
+
+    fn queue(&self, asked: Bounds, end: Option<Bounds>, pod: Option<&str>, image: Option<&str>) -> Operation {
+        let mut queue = Operation::new(kind::WAIT_PULL_QUEUE, self.subject, asked, end);
+        queue.set_known("podspan.ahead.image", image);
+        queue.set_known("podspan.ahead.pod", pod);
+        queue
+    }
+
     /// The same request, dated by its pull intent if exactly one by `until` `fits`.
     fn with_intent(self, window: &EvidenceWindow<'_>, until: Time, fits: impl Fn(&Asking) -> bool) -> Self {
         match Vec::from_iter(intents::requests(window, self.image, self.due, until).into_iter().filter(fits))[..] {
@@ -69,10 +83,8 @@ impl Request<'_> {
     /// The pull, after its queue if it had one.
     pub fn operations(&self, turn: Turn<'_>, end: Option<Bounds>) -> Vec<Operation> {
         let queue = turn.queued.map(|(asked, ahead)| {
-            let mut queue = Operation::new(kind::WAIT_PULL_QUEUE, self.subject, asked, Some(turn.start));
-            queue.set_known("podspan.ahead.image", ahead.map(|pull| &*pull.image));
-            queue.set_known("podspan.ahead.pod", ahead.and_then(|pull| pull.pod.as_deref()));
-            queue
+            let pod = ahead.and_then(|pull| pull.pod.as_deref());
+            self.queue(asked, Some(turn.start), pod, ahead.map(|pull| &*pull.image))
         });
         let mut pull = Operation::new(kind::PULL, self.subject, turn.start, end);
         pull.set("container.image.name", self.image);

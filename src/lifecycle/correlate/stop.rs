@@ -45,6 +45,10 @@ impl Stop<'_> {
         }
         let sandbox = turn.filter(|_| !self.pod.sandboxes.all().is_empty()).map(|start| {
             let end = self.sandbox_stopped().map(|end| end.not_before(start.earliest));
+            let until = end.map_or(self.until, |end| end.best);
+            // Nothing shows when that sync ended, and so neither how much of this time is the sandbox's.
+            let was_held = self.pod.stop.was_pending && start == began && until > began.latest + delays::RELIST;
+            let start = if was_held { Bounds::inferred(until - STOP_RETURNS).or_at(start.earliest) } else { start };
             Operation::new(kind::SANDBOX_STOP, "", start.not_after(end.map_or(Time::MAX, |end| end.best)), end)
         });
         // Nothing shows an unmount begin: the volume manager takes it up within two passes.

@@ -182,7 +182,7 @@ impl Engine {
 
     /// What is due, as things for the sources to look at, if that has changed.
     pub fn poll_wants(&mut self) -> Option<Wants> {
-        let pods = self.pods.starting().filter_map(|(uid, tracked)| Some((uid, tracked.wants.as_ref()?)));
+        let pods = self.pods.all().filter_map(|(uid, tracked)| Some((uid, tracked.wants.as_ref()?)));
         std::mem::take(&mut self.wants_changed).then(|| Wants {
             stopping: self.pods.all().filter(|(_, it)| it.stop_due.is_some()).map(|(uid, _)| uid.clone()).collect(),
             node_boot: self.node.boot.is_none() && self.pods.starting().any(|(_, it)| it.pod.waited_for_a_node()),
@@ -230,7 +230,13 @@ impl Engine {
     fn update(&mut self, uid: &str, change: impl FnOnce(&mut Pod, &Node)) {
         let delay = busy_delay(self.excess_starting_pods());
         let Some(tracked) = self.pods.admit(uid, &mut self.node.coverage.horizon) else { return };
+        let was_undecided = tracked.pod.undecided().is_some();
         change(&mut tracked.pod, &self.node);
+        if let Some(spec) = tracked.pod.undecided().filter(|_| self.settings.progress && !was_undecided) {
+            (tracked.wants, self.wants_changed) = (Some(PodWants::of_undecided(spec)), true);
+        } else if was_undecided && tracked.pod.undecided().is_none() && tracked.pod.start().is_none() {
+            (tracked.wants, self.wants_changed) = (None, true);
+        }
         let in_the_api = tracked.pod.spec.is_some() && tracked.pod.gone.is_none();
         tracked.forget = if in_the_api { None } else { tracked.forget.or(Some(self.now + MEMORY)) };
         if matches!(tracked.pod.state, TrackingState::Starting(_)) {
@@ -330,6 +336,7 @@ impl Engine {
             (finish || stuck || refresh).then(|| tracked.pod.describe(uid, &self.node, now)).flatten()
         {
             self.node.awaiting_pull.remove(uid);
+            self.node.pulling.remove(uid);
             if let Some(end) = startup.end {
                 tracked.pod.settle(end);
                 tracked.pod.forget_if_gone(&self.node);
@@ -342,6 +349,7 @@ impl Engine {
                     let wants = Some(PodWants::of(&startup, &due, &tracked.pod.evidence, &self.node, excess));
                     self.wants_changed |= std::mem::replace(&mut tracked.wants, wants) != tracked.wants;
                     self.node.awaiting_pull.extend(due.pull_asked.map(|since| (uid.to_owned(), since)));
+                    self.node.pulling.extend(pull_under_way(&startup).map(|pull| (uid.to_owned(), pull)));
                     // Running steps grow with no fact to say so; an old startup is in less of a hurry.
                     let pause = Micros(startup.duration().0 / 20).max(Micros::SECOND + busy_delay(excess).times(4));
                     let tick = if startup.duration() > SETTING_UP { pause.min(Micros::SECOND) } else { BATCHING };
@@ -397,4 +405,12 @@ fn busy_delay(excess: u32) -> Micros {
 fn next_tick(after: Time, period: Micros) -> Time {
     let period = BATCHING.times(1 << (period.0 / BATCHING.0).max(1).ilog2());
     after + period - Micros(after.0.rem_euclid(period.0))
+}
+
+/// The pod as `namespace/name`, and the image that it is pulling.
+fn pull_under_way(startup: &Startup) -> Option<(String, String)> {
+    let pull = startup.steps.iter().find(|step| step.kind == super::kind::PULL && step.end.is_none())?;
+    let spec = &startup.subject.spec;
+    let image = &spec.containers.iter().find(|container| container.name == pull.subject)?.image;
+    Some((format!("{}/{}", spec.namespace, spec.name), super::image::canonical(image)))
 }

@@ -135,6 +135,12 @@ impl Pod {
             && self.spec.as_ref().is_some_and(|it| it.mirror.is_none())
     }
 
+    /// A static pod that may be starting: its mirror has no status yet.
+    pub fn undecided(&self) -> Option<&PodSpec> {
+        let waits = matches!(self.state, TrackingState::Unknown) && self.gone.is_none();
+        self.spec.as_deref().filter(|spec| waits && spec.mirror.is_some())
+    }
+
     /// Whether it waited long enough to be scheduled for the node's own start to matter.
     pub fn waited_for_a_node(&self) -> bool {
         let waited = |spec: &PodSpec| correlate::arrival(spec, &self.evidence).best.since(spec.created);

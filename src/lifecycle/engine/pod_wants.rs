@@ -7,7 +7,7 @@ use crate::lifecycle::evidence::Evidence;
 use crate::lifecycle::kind;
 use crate::lifecycle::layout::PodAttempt;
 use crate::lifecycle::rules::{Phase, Unit, delays, probes};
-use crate::lifecycle::spec::{Container, Handler};
+use crate::lifecycle::spec::{Container, Handler, PodSpec};
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::Step;
@@ -67,7 +67,6 @@ impl PodWants {
     ) -> Self {
         let spec = &startup.subject.spec;
         let (mut images, mut ports, mut awaited) = (Vec::new(), BTreeSet::new(), Vec::new());
-        let image_of = |container: &Container| (container.image.clone(), container.always_pull);
         // Image volumes are pulled just before the first container's image.
         if evidence.live_sandbox().is_some() && pending.phases.iter().all(|&(_, phase)| phase == Phase::Pull) {
             images.extend(spec.volumes.iter().filter_map(|volume| Some((volume.image.clone()?, true))));
@@ -113,6 +112,11 @@ impl PodWants {
             owned: spec.fs_group.is_some(),
             running: awaited,
         }
+    }
+
+    /// A runtime that is polled would otherwise not be asked about it until it had started.
+    pub fn of_undecided(spec: &PodSpec) -> Self {
+        Self { images: spec.containers.iter().map(image_of).collect(), ..Self::default() }
     }
 
     pub fn gather<'a>(pods: impl Iterator<Item = (&'a String, &'a Self)>, cached: impl Fn(&str) -> bool) -> Wants {
@@ -161,4 +165,8 @@ fn probe_is_suspect(step: &Step, startup: &Startup, evidence: &Evidence) -> bool
     let liveness = container.liveness_probe.filter(|_| phase == Phase::ReadinessProbe);
     opened.is_some_and(|opened| listens(opened.best))
         || liveness.is_some_and(|it| step.length(startup.as_of) > it.tolerance().max(probes::longest_wait(probe)))
+}
+
+fn image_of(container: &Container) -> (String, bool) {
+    (container.image.clone(), container.always_pull)
 }

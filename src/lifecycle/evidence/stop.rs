@@ -25,6 +25,8 @@ pub struct StopEvidence {
     pub volumes: BTreeMap<String, Option<Time>>,
     /// The kubelet had sent a status so shortly before the request that it may not have begun at once.
     pub was_syncing: bool,
+    /// It was Pending, so the sync that the kubelet had to end first may have been in a long call, such as a pull.
+    pub was_pending: bool,
     last_status: Option<Time>,
 }
 
@@ -64,7 +66,8 @@ impl StopEvidence {
         }
         if self.request.is_none() {
             let recent = self.last_status.replace(seen).is_none_or(|before| seen.since(before) < RELIST.times(2));
-            self.was_syncing = recent || status.phase == Phase::Pending;
+            self.was_pending = status.phase == Phase::Pending;
+            self.was_syncing = recent || self.was_pending;
         }
         let Some(Deletion { requested, grace }) = status.deletion else { return };
         let forced = grace == Micros::ZERO;

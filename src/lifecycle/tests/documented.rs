@@ -5,21 +5,24 @@ use std::path::Path;
 
 use crate::lifecycle::{code, kind, reason};
 
+/// The names that are in the first column of no table on these pages.
+fn without_a_row<'a>(names: impl IntoIterator<Item = &'a &'a str>, pages: &[&str]) -> Vec<&'a &'a str> {
+    let read = |page: &&str| read_to_string(format!("{}/docs/{page}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let text: String = pages.iter().map(read).collect();
+    let cells: String = text.lines().filter_map(|row| row.split('|').nth(1)).collect();
+    names.into_iter().filter(|name| !cells.contains(&format!("`{name}`"))).collect()
+}
+
 #[test]
 fn every_kind_and_reason_has_a_row_in_the_manual() {
-    let page = read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/steps.md")).unwrap();
-    let has_row = |name: &str| {
-        page.lines().filter_map(|row| row.split('|').nth(1)).any(|cell| cell.contains(&format!("`{name}`")))
-    };
     let lists = [kind::ALL, kind::OF_SCHEDULING, kind::OF_TERMINATIONS, kind::OF_ROLLOUTS, reason::ALL];
-    let missing: Vec<_> = lists.into_iter().flatten().filter(|name| !has_row(name)).collect();
+    let missing = without_a_row(lists.into_iter().flatten(), &["steps", "stuck-pod"]);
     assert!(missing.is_empty(), "{missing:?}");
 }
 
 #[test]
-fn every_finding_has_a_row_in_the_manual() {
-    let page = read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md")).unwrap();
-    let missing: Vec<_> = code::ALL.iter().filter(|code| !page.contains(&format!("| `{code}` |"))).collect();
+fn every_finding_has_a_row_under_its_symptom() {
+    let missing = without_a_row(code::ALL, &["slow-pod", "stuck-pod", "slow-rollout"]);
     assert!(missing.is_empty(), "{missing:?}");
 }
 

@@ -6,6 +6,7 @@ import { duration, nature, sum } from "./format.js";
 const TICK_SECONDS = [0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 900, 1800, 3600, 21600];
 const MOST_TICKS = 7;
 const MOST_CAUSES = 8;
+const LABEL_GAP_PX = 6;
 
 /** Lays the time between `from` and `to` across a track. */
 export function scale({ from, to }) {
@@ -22,6 +23,19 @@ export function scale({ from, to }) {
   };
 }
 
+/** Hides each label of an axis that would touch the one before it, or pass the axis's end. */
+export function thinLabels() {
+  for (const axis of document.querySelectorAll(".axis")) {
+    let free = -Infinity;
+    for (const label of axis.children) {
+      const { left, right } = label.getBoundingClientRect();
+      const fits = left >= free && right <= axis.getBoundingClientRect().right;
+      label.style.visibility = fits ? "" : "hidden";
+      if (fits) free = right + LABEL_GAP_PX;
+    }
+  }
+}
+
 export const card = (title, aside, ...body) =>
   h("section.card", { "data-key": title }, h("div.heading", {}, h("h2", {}, title), aside), body);
 
@@ -30,14 +44,14 @@ export const legend = (entries) =>
 
 export const figures = (entries) => h("dl.figures", {}, entries.filter(Boolean).map((entry) => h("div", {}, term(entry))));
 
-export const term = ([name, value]) => [h("dt", {}, name), h("dd", {}, value)];
+export const term = ([name, value, meaning]) => [h("dt", {}, name), h("dd", {}, value), meaning && h("dd.meaning", {}, meaning)];
 
-export const badge = (outcome) => h("span.badge", { "data-outcome": outcome }, outcome);
+export const badge = (outcome, text = outcome) => h("span.badge", { "data-outcome": outcome }, text);
 
 export const empty = (text) => h("p.empty", {}, text);
 
 /** The steps' shares of the critical path, added up by `name`. */
-export function causes(steps, name) {
+export function causes(title, steps, name, terms = {}) {
   const critical = steps.filter((step) => step.criticalSeconds > 0);
   const seconds = (group) => sum(group.map((step) => step.criticalSeconds));
   const total = seconds(critical);
@@ -45,10 +59,11 @@ export function causes(steps, name) {
   const rows = largest.slice(0, MOST_CAUSES).map(([label, group]) => {
     const share = (100 * seconds(group)) / total;
     return h("div.cause", {},
-      h("span.clip", { title: label }, label),
+      h("span", {}, label),
       h("span.track", {}, h(`span.bar.${nature({ kind: group[0].kind })}`, { style: `width: ${share}%` })),
       h("span.number", {}, duration(seconds(group))),
-      h("span.number.muted", {}, `${Math.round(share)}%`));
+      h("span.number.muted", {}, `${Math.round(share)}%`),
+      terms[group[0].kind] && h("span.meaning", {}, terms[group[0].kind]));
   });
-  return card("Largest causes", null, h("div.body", {}, rows.length ? rows : h("span.muted", {}, "None yet.")));
+  return card(title, null, h("div.body", {}, rows.length ? rows : h("span.muted", {}, "None yet.")));
 }

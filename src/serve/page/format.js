@@ -1,4 +1,5 @@
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
 export function duration(seconds) {
   if (seconds < 0.001) return seconds > 0 ? "<1 ms" : "0 ms";
@@ -21,8 +22,12 @@ export function extent(startup, step = startup) {
 }
 
 export const clock = (seconds) => CLOCK.format(seconds * 1000);
+export const moment = (seconds) => `${DAY.format(seconds * 1000)}, ${clock(seconds)}`;
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 export const podName = ({ pod }) => `${pod.namespace}/${pod.name}`;
+export const workload = ({ pod }) => pod.workloadName || pod.name;
 export const stepName = ({ kind, subject }) => `${kind} ${subject}`.trim();
 export const isWait = ({ kind }) => kind.startsWith("wait.") || kind.split(".")[0] === "schedule";
 export const nature = (step) => (step.outcome === "error" ? "failure" : isWait(step) ? "wait" : "work");
+export const ahead = ({ attributes }) => attributes["podspan.ahead.pod"] ?? attributes["podspan.ahead.image"];

@@ -1,23 +1,36 @@
-// Rows are links, so Tab and Enter work unaided. These keys are the short cuts.
+// The keyboard. Each group of rows is one Tab stop, and the arrows move within it.
 
 import { chosen, go, link } from "./address.js";
 
+const CHOSEN = '.row[aria-current], .row[aria-expanded="true"]';
 const find = (selector) => document.querySelector(selector);
 const inList = () => Boolean(document.activeElement.closest(".list"));
+const rowsOf = (group) => [...(group?.querySelectorAll(".row") ?? [])];
+const present = (group) => group?.querySelector(".row:focus") ?? group?.querySelector(CHOSEN);
+// A narrow window shows either the list or a startup.
+const visibleList = () => (find(".list")?.checkVisibility() ? find(".list") : undefined);
+
+export function placeTabStops() {
+  for (const group of document.querySelectorAll(".list, .chart")) {
+    const stop = present(group) ?? group.querySelector(".row");
+    for (const row of group.querySelectorAll('.row[tabindex="0"]')) row.tabIndex = -1;
+    if (stop) stop.tabIndex = 0;
+  }
+}
 
 function move(by) {
-  const group = document.activeElement.closest(".chart") ?? find(".list") ?? find(".chart");
-  const rows = [...(group?.querySelectorAll(".row") ?? [])];
-  const from = rows.includes(document.activeElement) ? document.activeElement : group?.querySelector("[aria-current]");
+  const group = document.activeElement.closest(".list, .chart") ?? (chosen().step ? find(".chart") : visibleList()) ?? find(".chart");
+  const [rows, from] = [rowsOf(group), present(group)];
   const row = from ? rows[rows.indexOf(from) + by] : rows[0];
   row?.focus();
-  if (row && inList()) go(row.href, { replace: true });
+  if (row && inList()) go(row.href, { passing: true });
 }
 
 function back() {
   const { step, startup } = chosen();
+  const row = visibleList()?.querySelector(CHOSEN);
   if (step) go(link({ step: "" }), { replace: true });
-  else if (!inList() && find(".list [aria-current]")) find(".list [aria-current]").focus();
+  else if (row && !inList()) row.focus();
   else if (startup) go(link({ startup: "" }));
 }
 
@@ -30,7 +43,7 @@ function enterWaterfall() {
 function action({ key, target }) {
   if (target.matches("select")) return undefined;
   if (target.matches("input")) {
-    const toRows = () => move(find(".row[aria-current]") ? 0 : 1);
+    const toRows = () => move(find(CHOSEN) ? 0 : 1);
     return { Enter: toRows, ArrowDown: toRows, Escape: () => target.blur() }[key];
   }
   return {
@@ -41,7 +54,7 @@ function action({ key, target }) {
     Enter: target.matches("body, .list .row") ? enterWaterfall : undefined,
     Escape: back,
     "/": () => find("#q").focus(),
-    v: () => go(link({ view: chosen().view === "node" ? "" : "node" })),
+    v: () => ["", "node"].includes(chosen().view) && go(link({ view: chosen().view ? "" : "node" })),
   }[key];
 }
 

@@ -1,56 +1,36 @@
-// The list of startups, and the summary that stands beside it until one is chosen.
+// The list of traces.
 
 import { link } from "./address.js";
-import { causes, empty, figures } from "./chart.js";
+import { empty } from "./chart.js";
 import { h } from "./dom.js";
-import { clock, duration, epoch, podName, stepName } from "./format.js";
+import { capital, duration, epoch, moment, stepName } from "./format.js";
 
-export function matches(startup, { q, namespace, outcome }) {
-  const { pod, traceId, steps, findings } = startup;
-  const reasons = [...steps.map((step) => step.reason), ...findings.map((finding) => finding.code)];
-  const text = [podName(startup), pod.workloadName, traceId, ...reasons].join(" ").toLowerCase();
-  return (
-    (!namespace || pod.namespace === namespace) &&
-    (!outcome || startup.outcome === outcome) &&
-    q.toLowerCase().split(/\s+/).every((word) => text.includes(word))
-  );
+export function list(rows, total, waiting, choice, { noun, none }) {
+  const count = `${rows.length + waiting < total ? `${rows.length} of ` : ""}${total} ${noun}${total === 1 ? "" : "s"}`;
+  return h("nav.list", { "aria-label": `${capital(noun)}s` },
+    h("div.count", {}, count, waiting ? h("button.release", {}, `Show ${waiting} new`) : h("span", {}, "newest first")),
+    rows.map((trace) => row(trace, trace.traceId === choice.startup)),
+    !rows.length && empty(total ? `No ${noun} matches these filters.` : none));
 }
 
-export function list(shown, total, choice, { noun, none }) {
-  const count = `${shown.length < total ? `${shown.length} of ` : ""}${total} ${noun}${total === 1 ? "" : "s"}`;
-  return h("nav.list", { "aria-label": `${noun[0].toUpperCase()}${noun.slice(1)}s` },
-    h("div.count", {}, count, h("span", {}, "newest first")),
-    shown.map((startup) => row(startup, startup.traceId === choice.startup)),
-    !shown.length && empty(total ? `No ${noun} matches these filters.` : none));
+function row(trace, selected) {
+  const { pod, traceId, outcome, stuck, end, findings } = trace;
+  const state = stuck && !end ? "stuck" : outcome;
+  const href = link({ startup: traceId });
+  return h("a.row.entry", { "data-key": traceId, href, "aria-current": selected, tabindex: -1 },
+    h("span.name", {}, pod.name),
+    h("span.number", {}, duration(trace.durationSeconds)),
+    h(`span.lead.clip${findings.length ? "" : ".muted"}`, { title: lead(trace) }, lead(trace)),
+    h("span.muted.clip", { title: pod.namespace },
+      h("span.state", { "data-outcome": state }, state),
+      stuck && end && [" · ", h("span", { "data-outcome": "stuck" }, "was stuck")],
+      ` · ${pod.namespace}`),
+    h("span.number.muted", {}, moment(epoch(trace.start))));
 }
 
-function row(startup, selected) {
-  const { pod, traceId, outcome, currentStep } = startup;
-  const failure = startup.steps.findLast((step) => step.outcome === "error");
-  const remark = startup.findings[0]?.code ?? (currentStep ? stepName(currentStep) : failure?.reason);
-  const state = startup.stuck && !startup.end ? "stuck" : outcome;
-  return h("a.row.entry", { "data-key": traceId, href: link({ startup: traceId, step: "" }), "aria-current": selected },
-    h("span.name.clip", { title: pod.name }, pod.name),
-    h("span.number", {}, duration(startup.durationSeconds)),
-    h("span.muted.clip", {},
-      h("span.state", { "data-outcome": state }, state), ` · ${pod.namespace}`, remark && ` · ${remark}`),
-    h("span.number.muted", {}, clock(epoch(startup.start))));
-}
-
-export function overview(shown, { noun, outcomes: [underWay, good] }) {
-  const times = shown.filter(({ outcome }) => outcome === good).map((startup) => startup.durationSeconds);
-  times.sort((first, second) => first - second);
-  const percentile = (share) => (times.length ? duration(times[Math.ceil(share * times.length) - 1]) : "–");
-  const count = (outcome) => [outcome[0].toUpperCase() + outcome.slice(1), shown.filter((it) => it.outcome === outcome).length];
-  return [
-    h("div.title", {}, h("div", {}, h("h1", {}, `Recent ${noun}s`), h("span.muted", {}, "Choose one to see its waterfall."))),
-    figures([
-      count(underWay),
-      count(good),
-      good !== "stopped" && count("failed"),
-      [good === "ready" ? "Median to Ready" : "Median", percentile(0.5)],
-      ["95th percentile", percentile(0.95)],
-    ]),
-    causes(shown.flatMap((startup) => startup.steps), (step) => step.kind),
-  ];
+function lead({ findings, currentStep, steps }) {
+  if (findings.length) return findings[0].summary;
+  if (currentStep) return `Now in ${stepName(currentStep)}`;
+  const [longest] = steps.toSorted((first, second) => second.criticalSeconds - first.criticalSeconds);
+  return longest ? `Longest step: ${stepName(longest)}` : "No steps";
 }

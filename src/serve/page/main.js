@@ -1,30 +1,35 @@
 // Draws the page from the feed and the URL whenever either changes.
 
 import { chosen, go, link } from "./address.js";
-import { empty } from "./chart.js";
+import { empty, thinLabels } from "./chart.js";
 import { h, patch } from "./dom.js";
 import { Feed } from "./feed.js";
-import { onKey } from "./keys.js";
-import { list, matches, overview } from "./list.js";
-import { Listing } from "./listing.js";
+import { FILTERS, matches } from "./filter.js";
+import { moment } from "./format.js";
+import { drawHeader } from "./header.js";
+import { onKey, placeTabStops } from "./keys.js";
+import { list } from "./list.js";
 import { node } from "./node.js";
 import { details } from "./startup.js";
+import { Steady } from "./steady.js";
+import { summary } from "./summary.js";
 
 const REDRAW_MS = 250;
-const FILTERS = ["q", "namespace", "outcome"];
-// What each list is of, how its traces can end, and what to say while it is empty.
+// What each list is of, its outcomes with the one under way and the good one first, and what to say while it is empty.
 const KINDS = new Map([
   ["", { noun: "startup", outcomes: ["starting", "ready", "completed", "failed", "deleted"], none: "No pod has started on this node yet." }],
   ["terminations", { noun: "termination", outcomes: ["stopping", "stopped"], none: "No pod has been stopped here yet. Terminations are on each node's agent." }],
   ["rollouts", { noun: "rollout", outcomes: ["progressing", "complete", "superseded", "failed", "deleted"], none: "No rollout has been seen here yet. Rollouts are on the page of podspan cluster." }],
 ]);
+// The startups of podspan cluster are waits for a node.
+const WAITS = { ...KINDS.get(""), outcomes: ["starting", "scheduled", "deleted"] };
 const find = (selector) => document.querySelector(selector);
 
-const settings = await (await fetch("page/settings.json")).json();
 let pending;
-let revealed;
+// Whether the reader has come to this address from elsewhere, and has yet to be shown what it names.
+let arriving = true;
 const feed = new Feed(drawSoon);
-const listing = new Listing(drawSoon);
+const steady = new Steady(drawSoon);
 
 function drawSoon() {
   pending ??= setTimeout(draw, REDRAW_MS);
@@ -34,53 +39,64 @@ function draw() {
   clearTimeout(pending);
   pending = undefined;
   const choice = chosen();
-  const listed = KINDS.has(choice.view) ? choice.view : "";
-  const kind = KINDS.get(listed);
-  const fetched = listing.of(listed);
-  const all = listed ? (fetched ?? []) : feed.startups();
-  const selected = all.find((startup) => startup.traceId === choice.startup);
+  const listed = KINDS.get(choice.view) ?? KINDS.get("");
+  const all = feed.of(`${listed.noun}s`);
+  const kind = all.some(({ outcome }) => outcome === "scheduled") ? WAITS : listed;
+  const selected = all.find((trace) => trace.traceId === choice.startup);
   document.title = selected ? `${selected.pod.name} · podspan` : "podspan";
-  drawHeader(all, choice, kind);
-  const waiting = listed && !fetched && [h("div.pane", {}, empty(listing.failed ? "The agent does not answer." : "Loading…"))];
-  patch(find("main"), waiting || view(all, selected, choice, kind));
-  if (selected && revealed !== choice.view + choice.startup) {
-    revealed = choice.view + choice.startup;
-    find(".row[aria-current]")?.scrollIntoView({ block: "nearest" });
-  }
-  if (feed.state === "live" && all.some((startup) => !startup.end)) pending = setTimeout(draw, 2 * REDRAW_MS);
+  drawHeader(all, choice, kind, feed.state);
+  const age = feed.heard ? ` What you see is as of ${moment(feed.heard / 1000)}.` : "";
+  patch(find("#problem"), feed.problem ? [h("p", {}, `${feed.problem}${age} Trying again.`)] : []);
+  const unknown = () => [h("div.pane", {}, empty(feed.problem ? "Nothing has been received yet." : "Connecting to the agent…"))];
+  patch(find("main"), feed.heard ? view(all, selected, choice, kind) : unknown());
+  find("main").classList.toggle("open", Boolean(choice.startup));
+  thinLabels();
+  if (selected && arriving) reveal();
+  placeTabStops();
+  if (feed.state === "live" && all.some((trace) => !trace.end)) pending ??= setTimeout(draw, 2 * REDRAW_MS);
 }
 
 function view(all, selected, choice, kind) {
-  const shown = all.filter((startup) => matches(startup, choice));
-  if (choice.view === "node") return [h("div.pane", { "data-key": "node" }, node(shown, selected, choice))];
+  const shown = all.filter((trace) => matches(trace, choice));
+  const rows = steady.rows(shown, JSON.stringify(["view", "range", ...FILTERS].map((name) => choice[name])));
+  if (choice.view === "node") return [h("div.pane", { "data-key": "node" }, node(rows, all, selected, choice))];
+  const back = choice.startup && h("a.back", { href: link({ startup: "" }) }, "← Summary");
   let content;
-  if (selected) content = details(selected, choice, settings, kind);
-  else if (choice.startup) content = empty(`This agent does not keep that ${kind.noun}. It may be too old, or on another node.`);
-  else content = overview(shown, kind);
-  return [list(shown, all.length, choice, kind), h("div.pane", { "data-key": `startup ${choice.startup}` }, content)];
+  if (selected) content = details(selected, choice, feed.settings, kind);
+  else if (!choice.startup) content = summary(shown, kind, feed.settings.terms);
+  else if (feed.state === "live") content = empty(`This agent does not keep that ${kind.noun}. It may be too old, or on another node.`);
+  else content = empty(`That ${kind.noun} had not come when the agent was last heard.`);
+  return [list(rows, all.length, steady.waiting, choice, kind), h("div.pane", { "data-key": `startup ${choice.startup}` }, back, content)];
 }
 
-function drawHeader(all, choice, kind) {
-  const afresh = (name) => ((KINDS.get(name) ?? KINDS.get("")) === kind ? {} : { startup: "", step: "", outcome: "" });
-  const tab = (name, label) => h("a", { href: link({ view: name, ...afresh(name) }), "aria-current": name === choice.view }, label);
-  patch(find("#views"), [tab("", "Startups"), tab("node", "Node"), tab("terminations", "Terminations"), tab("rollouts", "Rollouts")]);
-  patch(find("#outcome"), ["", ...kind.outcomes].map((name) => new Option(name || "All outcomes", name)));
-  const namespaces = [...new Set(["", choice.namespace, ...all.map(({ pod }) => pod.namespace)])].sort();
-  patch(find("#namespace"), namespaces.map((name) => new Option(name || "All namespaces", name)));
-  for (const name of FILTERS) {
-    if (find(`#${name}`).value !== choice[name]) find(`#${name}`).value = choice[name];
-  }
-  patch(find("#connection"), [h("span.state", { "data-outcome": feed.state }, feed.state)]);
+function reveal() {
+  arriving = false;
+  find(".row[aria-current]")?.scrollIntoView({ block: "nearest" });
+  const step = find('.step[aria-expanded="true"]');
+  step?.scrollIntoView({ block: "center" });
+  step?.focus({ preventScroll: true });
 }
 
 for (const name of FILTERS) {
   find(`#${name}`).addEventListener("input", ({ target }) => go(link({ [name]: target.value }), { replace: true }));
 }
 addEventListener("click", (event) => {
+  if (event.target.matches(".release")) {
+    steady.release();
+    draw();
+  }
   const anchor = event.target.closest('a[href^="?"]');
   if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
+  arriving = !anchor.matches(".step, .entry");
   go(anchor.href, { replace: anchor.matches(".step") });
 });
 addEventListener("keydown", onKey);
-addEventListener("popstate", draw);
+addEventListener("focusin", placeTabStops);
+addEventListener("resize", thinLabels);
+addEventListener("choose", draw);
+addEventListener("popstate", () => {
+  arriving = true;
+  draw();
+});
+draw();

@@ -3,32 +3,32 @@
 import { link } from "./address.js";
 import { card, empty, figures, legend, scale } from "./chart.js";
 import { h } from "./dom.js";
-import { clock, duration, extent, nature, podName, sum } from "./format.js";
+import { ahead, clock, duration, extent, moment, nature, podName, sum } from "./format.js";
 
 const RANGES = new Map([["1m", 60], ["5m", 300], ["1h", 3600], ["all", Infinity]]);
 const isPull = (step) => step.kind === "pull";
 const isQueued = (step) => step.kind === "wait.pull_queue";
 const length = ({ from, to }) => to - from;
 
-export function node(shown, selected, choice) {
-  if (!shown.length) return [empty("No startup to show.")];
+/** The filters choose the pods. The pulls are those of all, since any of them can hold the queue. */
+export function node(shown, all, selected, choice) {
+  if (!shown.length) return [empty(all.length ? "No startup matches these filters." : "No pod has started on this node yet.")];
   const range = RANGES.has(choice.range) ? choice.range : selected ? "" : "5m";
   const span = range ? latest(shown, RANGES.get(range)) : around(selected);
   const overlaps = ({ from, to }) => from <= span.to && to >= span.from;
-  const pods = shown.filter((startup) => overlaps(extent(startup))).reverse().map((startup) => ({
-    startup,
-    parts: startup.steps
+  const partsOf = (startup) =>
+    startup.steps
       .filter((step) => isPull(step) || isQueued(step))
       .map((step) => ({ ...step, ...extent(startup, step), pod: podName(startup) }))
-      .filter(overlaps),
-  }));
+      .filter(overlaps);
+  const pods = shown.filter((startup) => overlaps(extent(startup))).reverse().map((startup) => ({ startup, parts: partsOf(startup) }));
   const parts = pods.flatMap((pod) => pod.parts);
   const time = scale(span);
   const tab = (name, label) => h("a", { href: link({ range: name }), "aria-current": name === range }, label);
 
   return [
     h("div.title", {},
-      h("div", {}, h("h1", {}, shown[0].pod.node), h("span.muted", {}, `${clock(span.from)} to ${clock(span.to)}`)),
+      h("div", {}, h("h1", {}, shown[0].pod.node), h("span.muted", {}, `${moment(span.from)} to ${moment(span.to)}`)),
       h("nav.tabs", { "aria-label": "Time range" },
         selected && tab("", `Around ${selected.pod.name}`), [...RANGES.keys()].map((name) => tab(name, name)))),
     figures([
@@ -40,9 +40,9 @@ export function node(shown, selected, choice) {
     card("Pull queue", legend({ whole: "startup", work: "pulling", wait: "queued", failure: "failed pull" }),
       h("div.chart.pods", { style: time.grid },
         h("div.lane.muted", {}, h("span", {}, "Pod"), h("span.number", {}, "Duration"),
-          time.axis((tick) => clock(span.from + tick)), h("span", {}, "Queued")),
+          time.axis((tick) => clock(span.from + tick)), h("span.queued", {}, "Queued")),
         h("div.lane.total", {}, h("b", {}, "All pulls"), h("span"),
-          h("span.track", {}, parts.filter(isPull).map((part) => bar(part, time)))),
+          h("span.track", {}, all.flatMap(partsOf).filter(isPull).map((part) => bar(part, time)))),
         pods.map((pod) => row(pod, time, pod.startup === selected)))),
   ];
 }
@@ -62,18 +62,18 @@ function around(startup) {
 
 function row({ startup, parts }, time, selected) {
   const queued = parts.filter(isQueued);
-  const wait = queued.length ? `${duration(sum(queued.map(length)))} behind ${[...new Set(queued.map(ahead))].join(", ")}` : "";
-  const href = link({ view: "", startup: startup.traceId, step: "" });
-  return h("a.row.lane", { "data-key": startup.traceId, href, "aria-current": selected },
-    h("span.clip", { title: podName(startup) }, h("span.muted", {}, `${startup.pod.namespace}/`), startup.pod.name),
+  const wait = queued.length ? `${duration(sum(queued.map(length)))} behind ${[...new Set(queued.map(holder))].join(", ")}` : "";
+  const href = link({ view: "", startup: startup.traceId });
+  return h("a.row.lane", { "data-key": startup.traceId, href, "aria-current": selected, tabindex: -1 },
+    h("span", {}, h("span.muted", {}, `${startup.pod.namespace}/`), startup.pod.name),
     h("span.number", {}, duration(startup.durationSeconds)),
     h("span.track", {}, time.bar("whole", extent(startup)), parts.map((part) => bar(part, time))),
-    h("span.clip", { title: wait }, wait));
+    h("span.queued", {}, wait));
 }
 
-const ahead = ({ attributes }) => attributes["podspan.ahead.pod"] ?? attributes["podspan.ahead.image"] ?? "another pull";
+const holder = (part) => ahead(part) ?? "another pull";
 
 function bar(part, time) {
-  const what = isPull(part) ? `pull of ${part.attributes["container.image.name"] ?? part.subject}` : `behind ${ahead(part)}`;
+  const what = isPull(part) ? `pull of ${part.attributes["container.image.name"] ?? part.subject}` : `behind ${holder(part)}`;
   return time.bar(nature(part), part, `${part.pod}: ${what}, ${duration(length(part))}`);
 }

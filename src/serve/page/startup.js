@@ -2,7 +2,7 @@
 
 import { badge, card, causes, figures } from "./chart.js";
 import { h } from "./dom.js";
-import { clock, duration, epoch, isWait, stepName, sum } from "./format.js";
+import { ahead, duration, epoch, isWait, moment, stepName, sum } from "./format.js";
 import { waterfall } from "./waterfall.js";
 
 export function details(startup, choice, settings, { noun }) {
@@ -15,21 +15,21 @@ export function details(startup, choice, settings, { noun }) {
     figures([
       [{ ready: "Time to Ready", starting: "So far" }[outcome] ?? "Duration", duration(startup.durationSeconds)],
       ["Spent waiting", duration(sum(steps.filter(isWait).map((step) => step.criticalSeconds)))],
-      sliSeconds !== undefined && ["Official startup SLI", duration(sliSeconds)],
+      sliSeconds !== undefined && ["Official startup SLI", duration(sliSeconds), "Kubernetes' own measure, without pulls, init containers or readiness"],
       ...(startup.figures ?? [["Failed attempts", failures]]),
     ]),
-    h("div.pair", {}, advice(startup, noun), causes(steps, noun === "rollout" ? (step) => step.kind : stepName)),
-    waterfall(startup, choice.step),
+    h("div.pair", {}, advice(startup, noun), causes("Largest causes", steps, noun === "rollout" ? (step) => step.kind : stepName, settings.terms)),
+    waterfall(startup, choice, settings.terms),
     h("p.muted", {}, "Trace ", h("code", {}, startup.traceId), ` · Sources: ${startup.sources.join(", ")}`),
   ];
 }
 
-function title({ pod, outcome, stuck, start, traceId }, { traceUrl }) {
-  const facts = [pod.namespace, `${pod.workloadKind} ${pod.workloadName}`.trim(), pod.node, `began ${clock(epoch(start))}`];
+function title({ pod, origin, outcome, stuck, start, end, traceId }, { traceUrl }) {
+  const facts = [pod.namespace, origin ?? `${pod.workloadKind} ${pod.workloadName}`.trim(), pod.node, `began ${moment(epoch(start))}`];
   const href = traceUrl?.replaceAll("{traceId}", encodeURIComponent(traceId));
   return h("div.title", {},
     h("div", {},
-      h("h1", {}, h("span", {}, pod.name), badge(outcome), stuck && badge("stuck")),
+      h("h1", {}, h("span", {}, pod.name), badge(outcome), stuck && badge("stuck", end ? "was stuck" : "stuck")),
       h("span.muted", { title: start }, facts.filter(Boolean).join(" · "))),
     href && h("a.button", { href, target: "_blank", rel: "noreferrer" }, "Open trace ↗"));
 }
@@ -37,7 +37,7 @@ function title({ pod, outcome, stuck, start, traceId }, { traceUrl }) {
 function notes({ remark, currentStep, reason, message, trigger, firstTraceId, reconstructed, clockSkewSeconds, omittedSteps }) {
   return [
     remark,
-    currentStep && [`Now in ${stepName(currentStep)}.`, reason && ` Last failure: ${reason}. ${message}`],
+    currentStep && [`Now in ${stepName(currentStep)}${ahead(currentStep) ? `, behind ${ahead(currentStep)}` : ""}.`, reason && ` Last failure: ${reason}. ${message}`],
     trigger && [`A restart (${trigger}). `, h("a", { href: `?startup=${encodeURIComponent(firstTraceId)}` }, "First startup")],
     reconstructed && "The agent missed a part of it, which was rebuilt from what was left to see.",
     clockSkewSeconds && `The API server's clock is at least ${duration(clockSkewSeconds)} ahead of the node's.`,

@@ -3,9 +3,13 @@
 import { link } from "./address.js";
 import { card, legend, scale, term } from "./chart.js";
 import { h } from "./dom.js";
-import { duration, extent, nature, stepName } from "./format.js";
+import { ahead, duration, epoch, extent, nature } from "./format.js";
 
-export function waterfall(startup, openId) {
+const LOST = "The step in this link is gone: what a step is can change as more becomes known.";
+
+export function waterfall(startup, choice, terms = {}) {
+  const linked = startup.steps.find((step) => step.id === choice.step);
+  const opened = linked ?? (choice.at ? beganNearest(startup.steps, Number(choice.at)) : undefined);
   const time = scale(extent(startup));
   const children = Map.groupBy(startup.steps, (step) => step.parentId);
   const below = (id) => children.get(id) ?? [];
@@ -13,32 +17,41 @@ export function waterfall(startup, openId) {
 
   const rows = (step, depth) => {
     const part = extent(startup, step);
-    const [open, critical] = [step.id === openId, isCritical(step)];
-    const href = link({ step: open ? "" : step.id });
+    const [open, critical] = [step === opened, isCritical(step)];
+    const href = link(open ? { step: "" } : { step: step.id, at: step.end ? "" : part.from.toFixed(3) });
     return [
-      h(`a.row.lane.step${critical ? "" : ".aside"}`, { "data-key": step.id, href, "aria-expanded": `${open}` },
-        h("span.clip", { title: stepName(step) },
+      h(`a.row.lane.step${critical ? "" : ".aside"}`, { "data-key": step.id, href, "aria-expanded": `${open}`, tabindex: -1 },
+        h("span.label", { style: `--depth: ${depth}` },
           h("i.mark", critical ? { role: "img", "aria-label": "On the critical path" } : {}),
-          h("span", { style: `margin-left: ${depth * 14}px` }, step.kind),
-          h("span.muted", {}, ` ${step.subject}`, step.attempt > 1 && ` #${step.attempt}`, step.count > 1 && ` ×${step.count}`)),
+          step.kind,
+          h("span.muted", {}, ` ${step.subject}`, step.attempt > 1 && ` #${step.attempt}`, step.count > 1 && ` ×${step.count}`,
+            ahead(step) && ` behind ${ahead(step)}`)),
         h("span.number", {}, duration(part.to - part.from), !step.end && "…"),
         h("span.track", {}, time.bar(nature(step), part))),
       step.outcome === "error" && h("p.why", {}, h("b", {}, `✕ ${step.reason}`), " ", step.message),
-      open && facts(startup, step),
+      open && !linked && h("p.note.lost", {}, `${LOST} This one began nearest to it.`),
+      open && facts(startup, step, terms),
       below(step.id).map((child) => rows(child, depth + 1)),
     ];
   };
 
   return card("Waterfall", legend({ mark: "critical path", work: "work", wait: "waiting", failure: "failed" }),
+    choice.step && !opened && h("p.note.lost", {}, LOST),
     h("div.chart", { style: time.grid },
       h("div.lane.muted", {}, h("span", {}, "Step"), h("span.number", {}, "Duration"), time.axis(tickLabel)),
       below("").map((step) => rows(step, 0))));
 }
 
+function beganNearest(steps, time) {
+  const distance = (step) => Math.abs(epoch(step.start) - time);
+  return steps.toSorted((first, second) => distance(first) - distance(second))[0];
+}
+
 const tickLabel = (seconds) => (seconds < 120 ? `${Number(seconds.toFixed(3))} s` : `${Number((seconds / 60).toFixed(1))} m`);
 
-function facts(startup, step) {
+function facts(startup, step, terms) {
   const entries = [
+    terms[step.kind] && ["Means", terms[step.kind]],
     ["Outcome", step.outcome],
     ["Began after", duration(extent(startup, step).from - extent(startup).from)],
     ["Own share of the critical path", duration(step.criticalSeconds)],
@@ -47,5 +60,5 @@ function facts(startup, step) {
     ["Span", step.id],
     ...Object.entries(step.attributes).sort(),
   ];
-  return h("dl.facts", {}, entries.map(term));
+  return h("dl.facts", {}, entries.filter(Boolean).map(term));
 }

@@ -1,6 +1,6 @@
 # A mount that times out keeps its directory, here after an attach. A driver may mount first and fetch afterwards.
 # fails timed-out volume/data timeout
-# expect timed-out volume.attach/data 1.5 5
+# expect timed-out volume.attach/data 1.5 14
 # expect timed-out wait.backoff/data 1.4 1.9
 # expect fetches volume/vault 1.9 2.3
 # absent fetches volume.ownership

@@ -1,8 +1,8 @@
-# Three ways for a registry to say no.
+# Three ways for a registry to say no. CRI-O takes a minute of its own retries to pass a 429 on.
 # after 4 kubectl delete pod image-missing image-denied image-limited --now
 # fails image-missing pull/app image_missing
 # fails image-denied pull/app image_denied
-# fails image-limited pull/app image_rate_limited
+# containerd: fails image-limited pull/app image_rate_limited
 # outcomes image-missing deleted
 # outcomes image-denied deleted
 # outcomes image-limited deleted

@@ -1,11 +1,17 @@
 mod configs;
 mod refusals;
 mod saved;
+mod stand_ins;
 
 use super::*;
 
 fn read(text: &str) -> Result<Vec<Manifest>> {
-    assemble(&documents::parse("in.yaml", text)?)
+    with_warnings(text).map(|(manifests, _)| manifests)
+}
+
+fn with_warnings(text: &str) -> Result<(Vec<Manifest>, Vec<String>)> {
+    let mut warnings = Vec::new();
+    Ok((assemble(&documents::parse("in.yaml", text, &mut warnings)?, &mut warnings)?, warnings))
 }
 
 fn one(text: &str) -> Manifest {

@@ -15,16 +15,13 @@ fn all_that_is_refused_is_listed_at_once() {
           {name: d, projected: {sources: [{serviceAccountToken: {path: t}}]}},
           {name: e, secret: {secretName: absent, optional: true, defaultMode: 644, items: [{key: k, path: ../k}]}}],
         initContainers: [{name: init, image: a, readinessProbe: {exec: {command: [x]}}}],
-        containers: [{name: app, comand: [x], resources: {limits: {example.com/gpu: 1, cpu: lots}},
-          env: [{name: A, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}],
+        containers: [{name: app, comand: [x], resources: {limits: {gpu: 1, cpu: lots}},
+          env: [{name: A, valueFrom: {fieldRef: {fieldPath: status.phase}}}],
           startupProbe: {}, livenessProbe: {tcpSocket: {}}, readinessProbe: {httpGet: {port: web}},
-          volumeMounts: [{name: absent, mountPath: /a}, {name: a, mountPath: /b, subPath: ../x, subPathExpr: x}]}]"#);
-    let container = "comand env[0].valueFrom image livenessProbe.tcpSocket.port readinessProbe.httpGet.port \
-        resources.limits.cpu resources.limits.example.com/gpu startupProbe volumeMounts[0].name \
-        volumeMounts[1].subPath volumeMounts[1].subPathExpr";
-    let spec = "hostUsers imagePullSecrets[0] initContainers[0].readinessProbe readinessGates resourceClaims[0] \
-        resources.limits volumes[0].nfs volumes[1].name volumes[2].name volumes[3].configMap \
-        volumes[4].projected.sources[0].serviceAccountToken volumes[5].secret.defaultMode \
+          volumeMounts: [{name: absent, mountPath: /a}, {name: a, mountPath: /b, subPath: ../x}]}]"#);
+    let container = "comand env[0].valueFrom image livenessProbe.tcpSocket.port resources.limits.cpu \
+        resources.limits.gpu startupProbe volumeMounts[0].name volumeMounts[1].subPath";
+    let spec = "initContainers[0].readinessProbe volumes[1].name volumes[2].name volumes[5].secret.defaultMode \
         volumes[5].secret.items[0].path";
     let container = container.split(' ').map(|path| format!("spec.containers[0].{path}"));
     assert_eq!(paths(&text), container.chain(spec.split(' ').map(|path| format!("spec.{path}"))).collect::<Vec<_>>());
@@ -32,18 +29,17 @@ fn all_that_is_refused_is_listed_at_once() {
 
 #[test]
 fn an_error_names_file_document_and_field() {
-    let spec = "spec: {volumeClaimTemplates: [{}], template: {spec: {containers: [{name: a, args: [1]}]}}}";
+    let spec = "spec: {template: {spec: {hostName: a, containers: [{name: a, args: [1]}]}}}";
     let error = refusal(&(object("Service", "db", "") + &object("StatefulSet", "db", spec)));
-    assert!(error.contains("in.yaml, document 2 (StatefulSet db): spec.volumeClaimTemplates: "), "{error}");
+    assert!(error.contains("in.yaml, document 2 (StatefulSet db): spec.template.spec.hostName: "), "{error}");
     assert!(error.contains("spec.template.spec.containers[0].args[0]: invalid type: integer"), "{error}");
 }
 
 #[test]
-fn names_and_keys_must_be_unique_valid_and_present() {
+fn names_and_keys_must_be_unique_and_valid() {
     let web =
         pod("containers: [{name: a, image: a, env: [{name: A, valueFrom: {configMapKeyRef: {name: c, key: k}}}]}]");
     let with = |data| web.clone() + &object("ConfigMap", "c", data);
-    assert!(refusal(&with("data: {other: v}")).contains(r#"configMapKeyRef: "c" has no key "k""#));
     assert!(refusal(&with("data: {k: v, ../k: v}")).contains("not a file name"));
     assert_eq!(paths(&(with("data: {k: v}") + &web)), ["metadata.name"]);
     assert_eq!(paths(&with("data: {k: v}").replace("name: web", "name: ../web")), ["metadata.name"]);
@@ -96,5 +92,15 @@ fn input_past_a_limit_is_refused() {
 
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(9 << 20).unwrap();
-    assert!(format!("{:#}", load(&[file.path().into()]).unwrap_err()).contains("limit of 8 MiB"));
+    assert!(format!("{:#}", load(&[file.path().into()], &mut Vec::new()).unwrap_err()).contains("limit of 8 MiB"));
+}
+
+#[test]
+fn a_syntax_error_leads_with_its_line_and_cause() {
+    let secret = object("Secret", "s", "");
+    let error = refusal(&format!("{secret}---\nkind: Pod\nspec:\n\tcontainers: []\n"));
+    assert!(
+        error.starts_with("in.yaml, line 9, column ") && error.contains("tab") && !error.contains("limit"),
+        "{error}"
+    );
 }

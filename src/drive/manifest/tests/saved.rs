@@ -96,7 +96,8 @@ items:
 
 #[test]
 fn every_way_of_saving_gives_the_same_manifest() {
-    let bodies: Vec<Value> = documents::parse("", CLEAN).unwrap().into_iter().map(|document| document.body).collect();
+    let bodies: Vec<Value> =
+        documents::parse("", CLEAN, &mut Vec::new()).unwrap().into_iter().map(|document| document.body).collect();
     let list = format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": bodies}));
     let bare = json!({"metadata": bodies[1]["metadata"], "spec": bodies[1]["spec"]});
     let typed_list = json!({"apiVersion": "v1", "kind": "PodList", "items": [bare]});
