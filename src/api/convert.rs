@@ -168,6 +168,10 @@ impl Advice {
             _ if self.unblocks => "lets it start at all".into(),
             // An older agent gives no range.
             (_, 0.0) => format!("saves about {:.1} s", self.saving_seconds),
+            // Alone, a high end that takes a lucky probe would promise several times the step's own length.
+            (0.0, high) if self.saving_seconds < high / 2.0 => {
+                format!("saves about {:.1} s (0 to {high:.1} s)", self.saving_seconds)
+            }
             (0.0, high) => format!("saves up to {high:.1} s"),
             (low, high) => format!("saves {low:.1} to {high:.1} s"),
         }

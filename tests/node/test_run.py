@@ -176,14 +176,33 @@ def test_the_exit_status_follows_the_worst_pod(node: BareNode, code: int, outcom
     assert (result.status == 0, outcomes) == (succeeds, {"job": outcome, "server": "ready"})
 
 
-def test_an_unsupported_field_is_refused_before_anything_starts(node: BareNode) -> None:
-    pod = plain_pod("unsupported")
-    pod["spec"]["volumes"] = [{"name": "share", "persistentVolumeClaim": {"claimName": "share"}}]
-    pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "share", "mountPath": "/share"}]
+def test_a_misspelt_field_is_refused_before_anything_starts(node: BareNode) -> None:
+    pod = plain_pod("misspelt")
+    pod["spec"]["containers"][0]["comand"] = ["true"]
     result = node.run([plain_pod("innocent"), pod])
     assert result.status != 0
-    assert "spec.volumes[0].persistentVolumeClaim" in result.stderr
+    assert "spec.containers[0].comand" in result.stderr
     assert node.truth("network", "innocent/eth0") == []
+
+
+def test_what_only_a_cluster_can_give_gets_a_stand_in_and_a_warning(node: BareNode) -> None:
+    pod = plain_pod("stand-ins")
+    pod["metadata"]["annotations"] = {"empty": None}
+    pod["spec"]["restartPolicy"] = "Never"
+    pod["spec"]["volumes"] = [
+        {"name": "share", "persistentVolumeClaim": {"claimName": "share"}},
+        {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}},
+    ]
+    check = {
+        "name": "check",
+        "image": pod["spec"]["containers"][0]["image"],
+        "command": ["sh", "-ec", 'touch /share/file; test -s /token/token; ping -c 1 "$HOST"'],
+        "env": [{"name": "HOST", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}}],
+        "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("share", "token")],
+    }
+    pod["spec"]["initContainers"] = [check]
+    result = node.run([pod])
+    assert (result.status, result.stderr.count("stands in")) == (0, 3), result.stderr
 
 
 def test_repeats_run_as_many_at_a_time_as_asked(node: BareNode) -> None:

@@ -114,9 +114,9 @@ def test_no_host_pid(release: Release) -> None:
 
 
 def test_an_unreachable_collector(release: Release, tmp_path: Path) -> None:
-    release.upgrade(GKE, "hostNetwork=true", "otlp.endpoint=http://127.0.0.1:4999")
+    release.upgrade(GKE, "hostNetwork=true", "otlp.endpoint=http://127.0.0.1:4318")
     fails_with(release, "traces", "otlp.endpoint")
-    Receiver(release.lab, tmp_path, "http/protobuf", 4999, "podspan")
+    Receiver(release.lab, tmp_path, "http/protobuf", 4318, "podspan")
     wait_for(lambda: not faults(release), "the collector to be found", 20)
     is_cured_by(release)
 

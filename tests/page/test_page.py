@@ -106,7 +106,7 @@ def test_new_startups_arrive_over_one_stream(page: Page) -> None:
     page.goto("/")
     expect(page.locator(".entry", has_text="starting").first).to_be_visible()
     expect(page.locator(".entry").nth(page.locator(".entry").count())).to_be_attached(timeout=20_000)
-    assert [path for path in requests if path.startswith(("/api/", "/page/feed"))] == ["/page/feed/startups"]
+    assert [path for path in requests if path.startswith(("/api/", "/page/feed/"))] == ["/page/feed/startups"]
 
 
 def test_among_250_a_new_startup_keeps_focus_and_scroll(page: Page) -> None:

@@ -19,7 +19,7 @@ export function scale({ from, to }) {
     axis: (label) =>
       h("span.track.axis", {}, ticks.map((tick) => h("span", { style: `left: ${percent(from + tick)}%` }, label(tick)))),
     bar: (look, part, title) =>
-      h(`span.bar.${look}`, { title, style: `left: ${percent(part.from)}%; width: ${percent(part.to) - percent(part.from)}%` }),
+      h(`span.bar.${look}`, { title, style: `--from: ${percent(part.from)}%; width: ${percent(part.to) - percent(part.from)}%` }),
   };
 }
 

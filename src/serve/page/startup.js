@@ -56,7 +56,8 @@ function advice(startup, noun) {
   return card("What to change", null, h("div.body", {}, items.length ? items : h("span.muted", {}, none)));
 }
 
-function promise({ unblocks, savingLowSeconds: low, savingHighSeconds: high }) {
+function promise({ unblocks, savingSeconds: estimate, savingLowSeconds: low, savingHighSeconds: high }) {
   if (unblocks) return "Lets it start at all";
+  if (!low && estimate < high / 2) return `Saves about ${estimate.toFixed(1)} s (0 to ${high.toFixed(1)} s)`;
   return `Saves ${low ? low.toFixed(1) : "up"} to ${high.toFixed(1)} s`;
 }

@@ -5,6 +5,7 @@ import { card, legend, scale, term } from "./chart.js";
 import { h } from "./dom.js";
 import { ahead, duration, epoch, extent, nature } from "./format.js";
 
+const SEEN_RUNNING_SECONDS = 0.1;
 const LOST = "The step in this link is gone: what a step is can change as more becomes known.";
 
 export function waterfall(startup, choice, terms = {}) {
@@ -42,9 +43,11 @@ export function waterfall(startup, choice, terms = {}) {
       below("").map((step) => rows(step, 0))));
 }
 
+/** A step that was over at once, such as a refused pull, is not the one that a reader saw running. */
 function beganNearest(steps, time) {
   const distance = (step) => Math.abs(epoch(step.start) - time);
-  return steps.toSorted((first, second) => distance(first) - distance(second))[0];
+  const lasting = steps.filter((step) => !step.end || epoch(step.end) > time + SEEN_RUNNING_SECONDS);
+  return lasting.toSorted((first, second) => distance(first) - distance(second))[0];
 }
 
 const tickLabel = (seconds) => (seconds < 120 ? `${Number(seconds.toFixed(3))} s` : `${Number((seconds / 60).toFixed(1))} m`);

@@ -160,6 +160,6 @@ fn the_scenarios_load() {
     let single = ["shop", "init-chain", "post-start", "sidecar-crash", "many-containers"].map(|name| (name, 1));
     for (name, pods) in single.into_iter().chain([("probe-period", 2), ("pull-queue", 3), ("retries", 3)]) {
         let file = format!("{}/tests/lab/scenarios/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
-        assert_eq!(load(&[file.into()]).unwrap().len(), pods, "{name}");
+        assert_eq!(load(&[file.into()], &mut Vec::new()).unwrap().len(), pods, "{name}");
     }
 }

@@ -29,7 +29,7 @@ impl Node {
 
     fn load(&self, yaml: &str) -> anyhow::Result<Manifest> {
         fs::write(self.path("pod.yaml"), yaml)?;
-        Ok(manifest::load(&[self.path("pod.yaml")])?.remove(0))
+        Ok(manifest::load(&[self.path("pod.yaml")], &mut Vec::new())?.remove(0))
     }
 
     /// Why the manifest does not get as far as its set-up.
