@@ -178,6 +178,11 @@ fn the_demos_rollout_leads_with_its_cause_and_is_split_by_its_pods_own_traces() 
     ] {
         assert!((seconds.as_f64().unwrap() - expected).abs() < 2.0, "{seconds} is not {expected}: {text}");
     }
+    let times = |kind: &str, end: &str| -> Vec<Value> {
+        let steps = rollout["steps"].as_array().unwrap().iter();
+        steps.filter(|step| step["kind"] == kind).map(|step| step[end].clone()).collect()
+    };
+    assert_eq!(times("wait.min_ready", "end")[..2], times("pod.termination", "start")[1..], "a wave begins the next");
     assert!(outcome(&mut explain(&url, "deploy/storefront -o patch")).unwrap_err().contains("exit on SIGTERM"));
 }
 

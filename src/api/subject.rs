@@ -1,19 +1,18 @@
 //! A step's subject without the part that Kubernetes generates, so that the steps of several pods line up.
 
-use super::Step;
 use crate::lifecycle::kind;
 
 const TOKEN_VOLUME: &str = "kube-api-access";
 
 /// The token's volume is `kube-api-access-xxxxx`, and a claim made from a template is `POD-CLAIM-xxxxx`.
-pub fn lasting_subject<'a>(step: &'a Step, pod: &str) -> &'a str {
-    let Some((stem, _)) = step.subject.rsplit_once('-').filter(|(_, suffix)| is_generated(suffix)) else {
-        return &step.subject;
+pub fn lasting_subject<'a>(kind: &str, subject: &'a str, pod: &str) -> &'a str {
+    let Some((stem, _)) = subject.rsplit_once('-').filter(|(_, suffix)| is_generated(suffix)) else {
+        return subject;
     };
     match stem.strip_prefix(pod).and_then(|rest| rest.strip_prefix('-')) {
         _ if stem == TOKEN_VOLUME => stem,
-        Some(claim) if step.kind == kind::DRA || step.kind == kind::WAIT_BACKOFF => claim,
-        _ => &step.subject,
+        Some(claim) if kind == kind::DRA || kind == kind::WAIT_BACKOFF => claim,
+        _ => subject,
     }
 }
 

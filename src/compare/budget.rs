@@ -26,7 +26,7 @@ pub struct Budgets {
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     max_regression: Option<f64>,
 
-    /// A smaller change is no regression. The kubelet's relist alone varies by a second
+    /// A smaller change is no regression. The kubelet checks on containers once a second, so startups vary by that
     #[arg(long, value_name = "DURATION", default_value = "1s", requires = "max_regression")]
     min_change: Micros,
 }

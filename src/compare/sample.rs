@@ -88,7 +88,8 @@ impl TryFrom<Startup> for Sample {
         let mut steps = BTreeMap::<_, Micros>::new();
         for step in &startup.steps {
             let began = step.start.ok_or("a step has no start")?;
-            let name = StepName { kind: step.kind.clone(), subject: lasting_subject(step, &pod.name).to_owned() };
+            let subject = lasting_subject(&step.kind, &step.subject, &pod.name).to_owned();
+            let name = StepName { kind: step.kind.clone(), subject };
             let time = steps.entry(name).or_default();
             *time = *time + step.end.map_or(end, Time::from).since(began.into());
         }

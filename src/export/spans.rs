@@ -11,6 +11,7 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Sta
 use opentelemetry_semantic_conventions::attribute as semconv;
 
 use super::otlp::{attribute, scope};
+use crate::api::subject::lasting_subject;
 use crate::api::{self, trouble};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::rollout::WorkloadRollout;
@@ -256,19 +257,11 @@ fn link(traceparent: &str) -> Option<Link> {
 
 /// Adds each step's subject to its span's name, less the part that is generated for each pod.
 pub fn name_subjects(trace: &mut ResourceSpans, startup: &Startup) {
-    const TOKEN: &str = "kube-api-access";
     let named = startup.steps.iter().filter(|step| !step.subject.is_empty() && step.source != Source::Reported);
-    let subjects: HashMap<_, _> = named.map(|step| (step.id.0.to_be_bytes(), &*step.subject)).collect();
+    let steps: HashMap<_, _> = named.map(|step| (step.id.0.to_be_bytes(), step)).collect();
     for span in trace.scope_spans.iter_mut().flat_map(|scope| &mut scope.spans) {
-        let Some(&subject) = subjects.get(&span.span_id[..]) else { continue };
-        // A claim from a template is named POD-CLAIM-RANDOM.
-        let templated =
-            subject.strip_prefix(&startup.subject.spec.name).and_then(|rest| rest.strip_prefix('-')?.rsplit_once('-'));
-        let stable = match templated {
-            Some((claim, _)) if startup.subject.spec.claims.iter().any(|claim| claim == subject) => claim,
-            _ if subject.starts_with(TOKEN) => TOKEN,
-            _ => subject,
-        };
-        span.name = format!("{} {stable}", span.name);
+        let Some(step) = steps.get(&span.span_id[..]) else { continue };
+        let subject = lasting_subject(&step.kind, &step.subject, &startup.subject.spec.name);
+        span.name = format!("{} {subject}", span.name);
     }
 }

@@ -85,7 +85,7 @@ pub struct Roots {
     #[arg(long, env = "PODSPAN_NETNS_ROOT", value_name = "DIR", default_value = "/var/run/netns")]
     pub netns_root: PathBuf,
 
-    /// Where Multus keeps each sandbox's attachments, if the node has Multus
+    /// Where Multus keeps the list of each pod's networks, if the node has Multus
     #[arg(long, env = "PODSPAN_MULTUS_ROOT", value_name = "DIR", default_value = "/var/lib/cni/multus")]
     pub multus_root: PathBuf,
 

@@ -76,7 +76,11 @@ fn step_rows(startups: &[&Startup]) -> impl Iterator<Item = (Ink, String, Row)> 
         let mut attempts = BTreeMap::<_, (usize, Vec<&Step>)>::new();
         let pod = startup.pod.as_ref().map_or("", |pod| &pod.name);
         for (place, step) in startup.steps.iter().enumerate() {
-            attempts.entry((&step.kind, lasting_subject(step, pod))).or_insert((place, Vec::new())).1.push(step);
+            attempts
+                .entry((&step.kind, lasting_subject(&step.kind, &step.subject, pod)))
+                .or_insert((place, Vec::new()))
+                .1
+                .push(step);
         }
         for (key, (place, steps)) in attempts {
             let row = rows.entry(key).or_default();

@@ -16,6 +16,7 @@ from workloads import explained, first_finding, install, manifest, shares
 
 ALLOCATABLE_MILLICORES = 800
 LISTENS_AFTER = 3
+MIN_READY_SECONDS = 15
 OBEYING = "trap exit TERM; sleep 3; echo ok >/tmp/index.html; httpd -f -p 8080 -h /tmp & wait"
 
 
@@ -38,20 +39,23 @@ def of_each_replica(release: Release, series: str) -> list[float]:
     return sorted(sum_of(release.lab.get(f"http://{address}:9466/metrics"), series) for address in addresses.split())
 
 
-def true_probe_wait(lab: Lab) -> float:
-    """How long the pods of `web` listened before a probe passed, by their kubelets' and runtimes' logs."""
+def true_waits(lab: Lab) -> tuple[float, float]:
+    """How long the pods of `web` waited out minReadySeconds, and listened before a probe passed, by the nodes' logs."""
     state = usage.state_folder(lab)
     folders = [state / "log", *state.glob("nodes/*/log")]
     logs = {name: "".join((each / f"{name}.log").read_text() for each in folders) for name in ("kubelet", "containerd")}
-    total = 0.0
+    unavailable = listened = 0.0
     for pod in json.loads(lab.run("kubectl", "get", "pods", "-l", "app=web", "-o", "json"))["items"]:
         container = pod["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
         started = re.search(rf'time="(\S+)".*StartContainer for \\"{container}\\" returns', logs["containerd"])
         passed = re.search(rf'^.*status="ready" pod="default/{pod["metadata"]["name"]}"', logs["kubelet"], re.M)
         assert started
         assert passed
-        total += kubelet_time(passed[0]) - crowd.instant(started[1]) - LISTENS_AFTER
-    return total
+        listened += kubelet_time(passed[0]) - crowd.instant(started[1]) - LISTENS_AFTER
+        # The controller counts from the condition's time, which is cut to whole seconds.
+        [ready] = [it["lastTransitionTime"] for it in pod["status"]["conditions"] if it["type"] == "Ready"]
+        unavailable += crowd.instant(ready) + MIN_READY_SECONDS - kubelet_time(passed[0])
+    return unavailable, listened
 
 
 def test_every_second_of_the_slow_rollout_is_explained_and_its_advice_holds(release: Release, tmp_path: Path) -> None:
@@ -70,9 +74,9 @@ def test_every_second_of_the_slow_rollout_is_explained_and_its_advice_holds(rele
     probe_periods = sum(part["seconds"] for part in startups if part["kind"] == "wait.probe")
     split = (shares(rollout)["pod.termination"], shares(rollout)["wait.min_ready"], probe_periods)
     print("stopping, minReadySeconds and probe periods:", split, "unexplained:", shares(rollout)["wait.unexplained"])
-    # The relist's phase moves each pod's first probe by up to a second, so 27 s is only the usual sum.
-    probed = true_probe_wait(lab)
-    print(f"probe periods by the logs: {probed:.2f}")
+    # Both waits vary by a second for each pod from one rollout to the next, so each is held to this rollout's truth.
+    truth = true_waits(lab)
+    print("minReadySeconds and probe periods by the logs:", truth)
     assert first_finding(rollout) == ("sigterm_ignored", "app")
     assert len({step["attributes"].get("k8s.node.name") for step in rollout["steps"]} - {None}) == 3
 
@@ -83,8 +87,8 @@ def test_every_second_of_the_slow_rollout_is_explained_and_its_advice_holds(rele
     print(
         f"{advice['change']}: promised {advice['savingLowSeconds']} to {advice['savingHighSeconds']} s, saved {saved}"
     )
-    assert split[:2] == pytest.approx((93, 45), abs=2)
-    assert split[2] == pytest.approx(probed, abs=0.5)
+    assert split[0] == pytest.approx(93, abs=2)
+    assert split[1:] == pytest.approx(truth, abs=0.5)
 
     assert advice["change"] == "handle_sigterm"
     assert advice["savingLowSeconds"] <= saved <= advice["savingHighSeconds"]

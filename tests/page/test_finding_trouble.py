@@ -23,8 +23,9 @@ def replica(number: int, name: str, workload: str) -> dict:
 
 
 def test_trouble_is_one_click_away_and_each_row_leads_with_its_finding(page: Page) -> None:
-    healthy, failed = replica(1, "fine", "") | {"findings": []}, named("too-big")
-    stuck = named("flaky-pull") | {"stuck": True, "outcome": "starting", "end": None}
+    healthy: dict = replica(1, "fine", "") | {"findings": []}
+    failed = named("too-big")
+    stuck: dict = named("flaky-pull") | {"stuck": True, "outcome": "starting", "end": None}
     serve(page, [healthy, failed, stuck])
     page.goto("/")
     page.get_by_role("link", name="2 in trouble").click()
@@ -101,7 +102,7 @@ def test_a_link_to_a_step_shows_and_focuses_it_and_down_stays_in_the_waterfall(p
 
 def test_a_link_to_a_running_step_leads_to_what_it_became(page: Page) -> None:
     ended = named("flaky-pull")
-    running = copy.deepcopy(ended) | {"outcome": "starting", "end": None}
+    running: dict = copy.deepcopy(ended) | {"outcome": "starting", "end": None}
     step = next(step for step in running["steps"] if step["kind"] == "wait.backoff")
     step |= {"kind": "wait.unexplained", "id": "1" * 16, "end": None}
     serve(page, [running])

@@ -140,6 +140,11 @@ impl<'a> Path<'a> {
                 _ => gaps.extend(name_gap(end, cursor, &acts)),
             }
             let Some(index) = cause else { break };
+            // What the controller did next shows when it took the pod for available.
+            let operation = &mut self.operations[index];
+            if operation.kind == kind::WAIT_MIN_READY {
+                operation.end = operation.end.map(|available| available.moved_to(end));
+            }
             let held = self.held_by(index, &stops).filter(|&(_, stopped)| stopped < end);
             let start = self.operations[index].start.best.min(end);
             cursor = held.map_or(start, |(_, stopped)| stopped.max(start));
