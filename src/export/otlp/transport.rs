@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use flate2::write::GzEncoder;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -125,6 +125,8 @@ impl Transport {
             headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
             body = gzip(&body).expect("writing to memory cannot fail");
         }
+        // hyper leaves this out of an empty request, such as a check's, and some servers and proxies then refuse it.
+        headers.insert(CONTENT_LENGTH, body.len().into());
         let mut request = http::Request::new(Body::new(Full::new(Bytes::from(body))));
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.destination.endpoint.clone();
