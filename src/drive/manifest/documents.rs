@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{DuplicateKeyPolicy, Error, ExternalMessageSource, MessageFormatter, UserMessageFormatter};
 
 const MIB: usize = 1 << 20;
 const FILE_LIMIT: usize = 8 * MIB;
@@ -108,10 +109,7 @@ fn describe(file: &str, text: &str, error: &Error) -> String {
     // The parser's words can quote the input, so in a Secret only those that are known not to are given.
     let may_quote = !is_in_a_secret(text, error.location().map(|place| place.line()));
     let cause = match inner {
-        Error::Budget { .. }
-        | Error::AliasReplayLimitExceeded { .. }
-        | Error::AliasExpansionLimitExceeded { .. }
-        | Error::AliasReplayStackDepthExceeded { .. } => "past the limits on nesting and size: 64 levels, \
+        _ if is_past_a_limit(inner) => "past the limits on nesting and size: 64 levels, \
             4,096 documents and, with aliases expanded, 250,000 values and 16 MiB of text"
             .to_owned(),
         Error::DuplicateMappingKey { key: Some(key), .. } if may_quote => format!("the key {key:?} is repeated"),
@@ -120,6 +118,20 @@ fn describe(file: &str, text: &str, error: &Error) -> String {
         _ => "not valid YAML or JSON; check its quotes and indentation (more is not said of a Secret)".to_owned(),
     };
     format!("{file}{}: {cause}", place.unwrap_or_default())
+}
+
+fn is_past_a_limit(error: &Error) -> bool {
+    match error {
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => true,
+        // The scanner reads ahead, so in nested brackets it meets its own limit before the budget does.
+        Error::ExternalMessage { source, .. } => {
+            matches!(&**source, ExternalMessageSource::Parser(it) if matches!(it.kind(), ErrorKind::RecursionLimitExceeded))
+        }
+        _ => false,
+    }
 }
 
 /// Whether the document that holds this line may be a Secret. With no line, whether any may.

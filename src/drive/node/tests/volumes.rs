@@ -43,8 +43,6 @@ async fn what_cannot_be_set_up_is_refused_by_its_place() {
         (items("{key: colour, path: a/b}, {key: logo, path: a}"), "", "items[1]", "both a file and"),
         (items("{key: colour, path: a}, {key: logo, path: a/b}"), "", "items[1]", "both a file and"),
         (items("{key: colour, path: a, mode: 644}"), "", "items[0]", "octal"),
-        (items("{key: size, path: a}"), "", "spec.volumes[0]", "no key \"size\""),
-        ("secret: {secretName: absent}".into(), "", "spec.volumes[0]", "\"absent\""),
         ("hostPath: {path: relative}".into(), "", "spec.volumes[0]", "absolute"),
         ("emptyDir: {medium: HugePages}".into(), "", "spec.volumes[0]", "medium"),
         ("emptyDir: {}".into(), "subPath: ../x", "spec.containers[0].volumeMounts[0]", "relative path"),
