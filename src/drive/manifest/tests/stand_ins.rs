@@ -40,7 +40,7 @@ fn what_only_a_cluster_can_give_has_a_stand_in_and_a_warning() {
     let template = r#"{hostUsers: false, readinessGates: [{conditionType: x}], resources: {},
         imagePullSecrets: [{name: login}], resourceClaims: [{name: gpu, resourceClaimName: absent}],
         volumes: [{name: a, persistentVolumeClaim: {claimName: a}}, {name: b, secret: {secretName: tls, items: [{key: k, path: k}]}},
-          {name: c, projected: {sources: [{serviceAccountToken: {path: token}}]}}],
+          {name: c, projected: {sources: [{serviceAccountToken: {path: token}}]}}, {name: d, emptyDir: {medium: HugePages}}],
         containers: [{name: app, image: a, resources: {limits: {example.com/gpu: 1}, claims: [{name: gpu}]},
           env: [{name: A, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}],
           volumeMounts: [{name: data, mountPath: /a, subPathExpr: "$(A)/logs"}]}]}"#;
@@ -49,11 +49,12 @@ fn what_only_a_cluster_can_give_has_a_stand_in_and_a_warning() {
     warned.sort();
     let fields = "containers[0].env[0] containers[0].resources.limits.example.com/gpu \
         containers[0].volumeMounts[0].subPathExpr hostUsers imagePullSecrets[0] readinessGates resourceClaims[0] \
-        volumes[0].persistentVolumeClaim volumes[1].secret volumes[2].projected.sources[0].serviceAccountToken";
+        volumes[0].persistentVolumeClaim volumes[1].secret volumes[2].projected.sources[0].serviceAccountToken \
+        volumes[3].emptyDir.medium";
     let fields = fields.split(' ').map(|field| format!("spec.template.spec.{field}"));
     assert_eq!(warned, Vec::from_iter(fields.chain(["spec.volumeClaimTemplates[0]".to_owned()])));
 
-    assert!(spec["volumes"][0]["emptyDir"].is_object() && spec["volumes"][3]["emptyDir"].is_object());
+    assert!(spec["volumes"][0]["emptyDir"].is_object() && spec["volumes"][4]["emptyDir"].is_object());
     assert_eq!(spec["volumes"][2]["projected"]["sources"][0]["downwardAPI"]["items"][0]["path"], "token");
     assert_eq!(spec["containers"][0]["volumeMounts"][0]["subPath"], "A/logs");
     assert!(manifest.secret("tls").unwrap().data.as_ref().unwrap().contains_key("k"));

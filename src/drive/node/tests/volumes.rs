@@ -44,7 +44,7 @@ async fn what_cannot_be_set_up_is_refused_by_its_place() {
         (items("{key: colour, path: a}, {key: logo, path: a/b}"), "", "items[1]", "both a file and"),
         (items("{key: colour, path: a, mode: 644}"), "", "items[0]", "octal"),
         ("hostPath: {path: relative}".into(), "", "spec.volumes[0]", "absolute"),
-        ("emptyDir: {medium: HugePages}".into(), "", "spec.volumes[0]", "medium"),
+        ("emptyDir: {medium: Tape}".into(), "", "spec.volumes[0]", "medium"),
         ("emptyDir: {}".into(), "subPath: ../x", "spec.containers[0].volumeMounts[0]", "relative path"),
         ("emptyDir: {}".into(), "mountPropagation: Bidirectional", "volumeMounts[0]", "privileged"),
     ] {
