@@ -46,7 +46,8 @@ impl<'a> ContainerAttempt<'a> {
 
     fn request(&self, followed: Option<Bounds>) -> Request<'a> {
         let Container { name, image, always_pull, .. } = self.container;
-        Request { subject: name, image, always: *always_pull, due: self.progress.due, followed, asking: None }
+        let (pod, due) = (self.window.spec, self.progress.due);
+        Request { pod, subject: name, image, always: *always_pull, due, followed, asking: None }
     }
 
     fn add_all(&mut self, operations: impl IntoIterator<Item = Operation>) {

@@ -9,7 +9,7 @@ use crate::lifecycle::fact::Source;
 use crate::lifecycle::layout::Rest;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::{Due, Wait};
-use crate::lifecycle::spec::Volume;
+use crate::lifecycle::spec::{PodSpec, Volume};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{image, kind, reason};
 
@@ -18,6 +18,7 @@ pub const HAND_OFF: Micros = Micros::millis(150);
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
+    pub pod: &'a PodSpec,
     pub subject: &'a str,
     pub image: &'a str,
     /// It is pulled even if the node has it.
@@ -83,7 +84,9 @@ impl Request<'_> {
     /// The pull, after its queue if it had one.
     pub fn operations(&self, turn: Turn<'_>, end: Option<Bounds>) -> Vec<Operation> {
         let queue = turn.queued.map(|(asked, ahead)| {
-            let pod = ahead.and_then(|pull| pull.pod.as_deref());
+            // Of two pods that ask for one image at once, the wrong one may have been taken for the first.
+            let is_other = |pod: &&str| pod.split_once('/') != Some((&self.pod.namespace, &self.pod.name));
+            let pod = ahead.and_then(|pull| pull.pod.as_deref()).filter(is_other);
             self.queue(asked, Some(turn.start), pod, ahead.map(|pull| &*pull.image))
         });
         let mut pull = Operation::new(kind::PULL, self.subject, turn.start, end);
@@ -249,7 +252,8 @@ pub fn of_image_volume(
 ) -> (Vec<Operation>, Rest) {
     let image = volume.image.as_deref().unwrap_or_default();
     // What follows may be another pull, which hides this one's return.
-    let request = Request { subject: &volume.name, image, always: true, due, followed: None, asking: None };
+    let request =
+        Request { pod: window.spec, subject: &volume.name, image, always: true, due, followed: None, asking: None };
     let until = followed.unwrap_or(window.until);
     let finished = request.finished(&EvidenceWindow { until, ..*window });
     let operations = finished.or_else(|| followed.is_none().then(|| request.unfinished(window))).unwrap_or_default();

@@ -122,6 +122,18 @@ fn a_refused_pull_did_not_wait_for_pulls_that_came_after_it() {
 }
 
 #[test]
+fn a_pod_is_not_queued_behind_itself_when_another_pulls_its_image() {
+    let mut story = Story::new("containers: [{name: app}]");
+    let pulled = What::ImagePulled { image: "example.com/app:1".into(), bytes: None, slack: Micros::ZERO };
+    story.sandbox("s", 120, 300).node(250, Source::Containerd, What::LeaseMade { id: "other".into() });
+    story.node(3000, Source::Containerd, pulled);
+    story.node(3002, Source::Containerd, What::LeaseGone { id: "other".into(), last_listed: at(2990) });
+    let startup = &story.pull("app", 3005, 3400).launch("app-0", 3405).ready(4000).startups()[0];
+    let ahead = step(startup, "wait.pull_queue", "app").attributes.iter().map(|(key, _)| key.to_string());
+    assert_eq!(Vec::from_iter(ahead.filter(|key| key.starts_with("podspan.ahead"))), ["podspan.ahead.image"]);
+}
+
+#[test]
 fn a_tag_that_is_announced_twice_is_one_pull() {
     for announcements in [&[(3004, ":1")][..], &[(3040, ":1"), (3045, "@sha256:0a")]] {
         let mut story = Story::new("containers: [{name: app}]");
