@@ -203,3 +203,29 @@ fn top_asks_two_hundred_agents_and_names_the_one_that_is_silent() {
     assert_eq!(complaints.lines().count(), 1);
     assert!(complaints.contains(&format!("no answer from {}", silent.local_addr().unwrap())), "{complaints}");
 }
+
+#[test]
+fn top_says_when_a_fault_is_past_and_when_the_slowest_was_never_ready() {
+    let (mut broken, mut mended) = (startup("pull", true), startup("pull", true));
+    broken["findings"] = json!([{"code": "probe_wrong_port", "summary": "It asks port 81"}]);
+    (broken["outcome"], broken["durationSeconds"]) = (json!("deleted"), json!(50.0));
+    (mended["traceId"], mended["start"]) = (json!("2"), json!("2026-01-01T00:01:00Z"));
+    let top = |startups: Value| {
+        let url = fake_agent(200, json!({"startups": startups}), &[]);
+        outcome(Command::new(PODSPAN).env_clear().args(["top", "--agent", &url])).unwrap()
+    };
+    let (before, after) = (top(json!([broken])), top(json!([broken, mended])));
+    assert!(before.contains("The slowest was never Ready: deleted") && !before.contains("The latest"), "{before}");
+    assert!(after.contains("The latest did not have this, and was Ready in 2.00 s"), "{after}");
+    assert!(top(json!([startup("pull", false)])).contains("The slowest is still starting"));
+}
+
+#[test]
+fn with_no_advice_the_patch_gives_way_to_the_finding() {
+    let mut broken = startup("pull", false);
+    broken["findings"] = json!([{"code": "probe_wrong_port", "summary": ESCAPES}]);
+    let url = fake_agent(200, json!({"startups": [broken]}), &[]);
+    let refusal = outcome(&mut explain(&url, "web-0 -o patch")).unwrap_err();
+    assert!(refusal.contains("mend this by hand"), "{refusal}");
+    assert_stays_text(&refusal);
+}

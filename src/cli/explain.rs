@@ -130,8 +130,10 @@ pub(super) async fn with_waits(
 pub(super) fn print_newest_patch(startups: &[Startup]) -> Result<()> {
     let advised = startups.iter().filter_map(|startup| Some((startup, startup.advice.first()?)));
     let newest = advised.max_by_key(|(startup, _)| startup.start.map(Time::from));
-    let (startup, advice) =
-        newest.context("there is no advice, and so no patch: without -o patch you see where the time went")?;
+    let (startup, advice) = newest.with_context(|| match startups.iter().rev().find_map(|it| it.findings.first()) {
+        Some(finding) => printable(&format!("no patch applies, so mend this by hand: {}", finding.summary)).to_string(),
+        None => "there is no advice, and so no patch: without -o patch you see where the time went".into(),
+    })?;
     let pod = startup.pod.clone().unwrap_or_default();
     print_patch(advice, &pod.workload_kind, &pod.workload_name)
 }

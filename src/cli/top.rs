@@ -12,6 +12,9 @@ use crate::client::survey::Respondents;
 use crate::client::{Access, Address, Cluster, warn};
 use crate::report::{Style, top};
 
+const WHAT_IS_STUCK: &str =
+    "By default a pod counts as stuck after five minutes. For newer trouble, leave out --stuck.";
+
 #[derive(clap::Args)]
 #[group(id = "top")]
 #[command(after_help = super::help::TOP)]
@@ -80,7 +83,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         let text = any.then(|| top::stuck(&survey.rollouts, &survey.startups, &style));
         (
             json!({"startups": survey.startups, "rollouts": survey.rollouts}),
-            text.unwrap_or(format!("Nothing is stuck in {place}.\n")),
+            text.unwrap_or(format!("Nothing is stuck in {place}.\n{WHAT_IS_STUCK}\n")),
         )
     } else {
         let mut workloads = top::slowest_first(&survey.startups);

@@ -33,8 +33,8 @@ pub fn for_message(message: &str) -> &'static str {
 pub fn for_waiting(reason: &str) -> &'static str {
     match reason {
         "ContainerCreating" => {
-            "If `kubectl describe pod` names a missing directory, set host.preset, or host.paths.runtimeSocket or \
-             host.paths.kubeletRoot"
+            "Nothing, if the pod is only seconds old: ask again. If `kubectl describe pod` names a missing directory, \
+             set host.preset, or host.paths.runtimeSocket or host.paths.kubeletRoot"
         }
         "CreateContainerConfigError" => "Check that the Secret in otlp.headersSecret.name exists",
         "CrashLoopBackOff" => "Its log names the setting that it refuses. If it was OOMKilled, raise resources.limits",

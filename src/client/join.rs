@@ -92,9 +92,14 @@ pub fn add_pods(rollout: &mut Rollout, traces: &[&Startup]) {
         .and_then(|(step, it)| Some((step, it.findings.first()?)));
     if let Some((step, finding)) = cause.filter(|(_, finding)| !is_about_scheduling(finding)) {
         rollout.findings.retain(|known| known.subject != step.subject);
-        rollout
-            .findings
-            .insert(0, Finding { summary: format!("Pod {}: {}", step.subject, finding.summary), ..finding.clone() });
+        rollout.findings.insert(0, of_pod(step, finding));
+    } else {
+        let startups = linked.iter().filter(|(step, _)| step.kind == kind::POD_STARTUP);
+        let found = startups.flat_map(|(step, it)| it.findings.iter().map(move |finding| (step, finding)));
+        let is_new = |finding: &Finding| rollout.findings.iter().all(|known| known.code != finding.code);
+        let found = found.filter(|(_, finding)| !is_about_scheduling(finding) && is_new(finding));
+        let costliest = found.max_by(|(_, one), (_, other)| one.seconds.total_cmp(&other.seconds));
+        rollout.findings.extend(costliest.map(|(step, finding)| of_pod(step, finding)));
     }
     let remedies = holder.into_iter().flat_map(|(_, trace)| &trace.advice).filter(|advice| advice.unblocks).cloned();
     let multiplied = multiplied_advice(&linked);
@@ -110,6 +115,10 @@ pub fn add_pods(rollout: &mut Rollout, traces: &[&Startup]) {
     all.extend(multiplied.into_iter().filter(|advice| !own.contains(&advice.change)));
     all.sort_by(|one, other| other.saving_seconds.total_cmp(&one.saving_seconds));
     rollout.advice = remedies.chain(all).take(ADVICE_LIMIT).collect();
+}
+
+fn of_pod(step: &Step, finding: &Finding) -> Finding {
+    Finding { summary: format!("Pod {}: {}", step.subject, finding.summary), ..finding.clone() }
 }
 
 fn is_about_scheduling(finding: &Finding) -> bool {
@@ -146,4 +155,26 @@ fn multiplied_advice(linked: &[(&Step, &Startup)]) -> Vec<Advice> {
         _ => Advice { summary: format!("{} (in each of {pods} waves)", sum.summary), ..sum },
     };
     sums.into_values().filter(|(sum, _)| sum.saving_seconds > 0.0).map(worded).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_complete_rollout_names_what_slowed_its_pod() {
+        let finding = |code: &str, seconds| Finding { code: code.into(), seconds, ..Finding::default() };
+        let findings = vec![finding(code::UNSCHEDULABLE, 30.0), finding(code::CPU_THROTTLED, 9.0)];
+        let pod = Startup { trace_id: "1".into(), findings, ..Startup::default() };
+        let step = Step {
+            kind: kind::POD_STARTUP.into(),
+            end: Some(Time(1).into()),
+            critical_seconds: 40.0,
+            attributes: [(LINKED_TRACE.to_owned(), pod.trace_id.clone())].into(),
+            ..Step::default()
+        };
+        let mut rollout = Rollout { outcome: "complete".into(), steps: vec![step], ..Rollout::default() };
+        add_pods(&mut rollout, &[&pod]);
+        assert_eq!(Vec::from_iter(rollout.findings.iter().map(|it| &*it.code)), [code::CPU_THROTTLED]);
+    }
 }

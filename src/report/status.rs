@@ -32,8 +32,8 @@ pub fn status(report: &Report, style: &Style) -> String {
         say(PLAIN, "  ", &labelled("In the chart", cure));
     }
     say(PLAIN, "", " ");
-    say(FAINT, "", &labelled("Passing", &tally(&report.passed)));
-    say(FAINT, "", &labelled("Off", &tally(&report.off)));
+    say(FAINT, "", &labelled("Checks that pass, and in how many pods", &tally(&report.passed)));
+    say(FAINT, "", &labelled("Turned off", &tally(&report.off)));
     say(FAINT, "", &labelled("Version", &Vec::from_iter(report.versions.iter().map(String::as_str)).join(", ")));
     say(FAINT, "", &labelled("Skipped, as they can run no agent", &some_of(&report.skipped)));
     page.finish()
@@ -48,7 +48,7 @@ fn labelled(label: &str, text: &str) -> String {
 }
 
 fn tally(checks: &BTreeMap<String, usize>) -> String {
-    Vec::from_iter(checks.iter().map(|(name, count)| format!("{name} on {count}"))).join(", ")
+    Vec::from_iter(checks.iter().map(|(name, count)| format!("{name} ({count})"))).join(", ")
 }
 
 fn some_of(places: &[String]) -> String {

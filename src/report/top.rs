@@ -8,6 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::style::{BAD, FAINT, PLAIN, Page, Style};
 use super::text::{DURATION_WIDTH, duration, fit, wrap};
 use crate::api::{Finding, Rollout, Startup};
+use crate::lifecycle::time::Time;
 
 /// A workload's startups across all nodes.
 #[derive(Serialize)]
@@ -24,14 +25,16 @@ pub struct Workload {
     slowest_trace_id: String,
     /// Those of its slowest startup that has any.
     findings: Vec<Finding>,
+    /// What the figures and the finding alone would give a wrong idea of.
+    #[serde(skip)]
+    note: String,
 }
 
 struct Row<'a> {
     name: String,
     figures: String,
     finding: Option<&'a Finding>,
-    /// What to say if there is no finding.
-    otherwise: String,
+    note: String,
 }
 
 /// By their slowest startup, one under way included.
@@ -44,6 +47,8 @@ pub fn slowest_first(startups: &[Startup]) -> Vec<Workload> {
     let mut workloads = Vec::from_iter(groups.into_iter().map(|((namespace, kind, name), mut group)| {
         group.sort_by(|(_, one), (_, other)| other.duration_seconds.total_cmp(&one.duration_seconds));
         let (pod, slowest) = group[0];
+        let findings = group.iter().map(|(_, it)| &it.findings).find(|it| !it.is_empty()).cloned().unwrap_or_default();
+        let latest = group.iter().map(|(_, it)| *it).max_by_key(|it| it.start.map(Time::from)).unwrap_or(slowest);
         Workload {
             namespace: namespace.clone(),
             workload_kind: kind.clone(),
@@ -53,11 +58,25 @@ pub fn slowest_first(startups: &[Startup]) -> Vec<Workload> {
             slowest_seconds: slowest.duration_seconds,
             slowest_pod: pod.name.clone(),
             slowest_trace_id: slowest.trace_id.clone(),
-            findings: group.iter().map(|(_, it)| &it.findings).find(|it| !it.is_empty()).cloned().unwrap_or_default(),
+            note: note(slowest, latest, findings.first()),
+            findings,
         }
     }));
     workloads.sort_by(|one, other| other.slowest_seconds.total_cmp(&one.slowest_seconds));
     workloads
+}
+
+fn note(slowest: &Startup, latest: &Startup, finding: Option<&Finding>) -> String {
+    let unfinished = match &*slowest.outcome {
+        "ready" | "completed" => None,
+        _ if slowest.end.is_none() => Some("The slowest is still starting.".to_owned()),
+        outcome => Some(format!("The slowest was never Ready: {outcome}.")),
+    };
+    let mended =
+        finding.filter(|finding| latest.outcome == "ready" && latest.findings.iter().all(|it| it.code != finding.code));
+    let mended = mended
+        .map(|_| format!("The latest did not have this, and was Ready in {}.", duration(latest.duration_seconds)));
+    Vec::from_iter(mended.into_iter().chain(unfinished)).join(" ")
 }
 
 pub fn workloads(workloads: &[Workload], style: &Style) -> String {
@@ -68,7 +87,7 @@ pub fn workloads(workloads: &[Workload], style: &Style) -> String {
         name: name(&it.namespace, &it.workload_kind, &it.workload),
         figures: figures(&it.startups.to_string(), &duration(it.median_seconds), &duration(it.slowest_seconds)),
         finding: it.findings.first(),
-        otherwise: String::new(),
+        note: it.note.clone(),
     });
     table(("workload", &figures("startups", "median", "slowest")), rows.collect(), style)
 }
@@ -79,15 +98,16 @@ pub fn stuck(rollouts: &[Rollout], startups: &[Startup], style: &Style) -> Strin
         name: name(&it.namespace, &it.workload_kind, &it.workload),
         figures: age(it.duration_seconds),
         finding: it.findings.first(),
-        otherwise: it.message.clone(),
+        note: if it.findings.is_empty() { it.message.clone() } else { String::new() },
     });
     let of_pods = startups.iter().map(|it| Row {
         name: it.pod.as_ref().map(|pod| name(&pod.namespace, "", &pod.name)).unwrap_or_default(),
         figures: age(it.duration_seconds),
         finding: it.findings.first(),
-        otherwise: it
+        note: it
             .current_step
             .as_ref()
+            .filter(|_| it.findings.is_empty())
             .map(|step| format!("In {} {}", step.kind, step.subject))
             .unwrap_or_default(),
     });
@@ -104,7 +124,7 @@ fn table((title, titles): (&str, &str), rows: Vec<Row<'_>>, style: &Style) -> St
     let widest = rows.iter().map(|row| row.name.width()).fold(title.len(), usize::max);
     let name_width = widest.min(page.width - titles.len() - 1);
     page.line(&[(FAINT, &fit(title, name_width + 1)), (FAINT, titles)]);
-    for Row { name, figures, finding, otherwise } in rows {
+    for Row { name, figures, finding, note } in rows {
         // A name is what the reader gives to `explain`, so a long one gets lines of its own and is not cut.
         let fits = name.width() <= name_width;
         if !fits {
@@ -112,9 +132,11 @@ fn table((title, titles): (&str, &str), rows: Vec<Row<'_>>, style: &Style) -> St
         }
         page.line(&[(PLAIN, &fit(if fits { &name } else { "" }, name_width + 1)), (PLAIN, &figures)]);
 
-        let (ink, why) = finding.map_or((FAINT, otherwise), |it| (BAD, format!("{} [{}]", it.summary, it.code)));
-        for line in wrap(&why, page.width - 2, 3).iter().filter(|line| !line.is_empty()) {
-            page.line(&[(PLAIN, "  "), (ink, line)]);
+        let finding = finding.map(|it| (BAD, format!("{} [{}]", it.summary, it.code)));
+        for (ink, text) in finding.into_iter().chain([(FAINT, note)]) {
+            for line in wrap(&text, page.width - 2, 3).iter().filter(|line| !line.is_empty()) {
+                page.line(&[(PLAIN, "  "), (ink, line)]);
+            }
         }
     }
     page.finish()

@@ -329,7 +329,8 @@ pub fn more_cpu(spec: &PodSpec, index: usize, cores: f64) -> Option<Advice> {
     // A request that was left out would rise with the limit, and the pod might no longer fit.
     let request = words::cpu(cpu_request.unwrap_or(limit));
     let settings = [("resources.limits.cpu", more.into()), ("resources.requests.cpu", request.into())];
-    let caution = "It may then use that much at any time. The request stays, so the pod is Burstable";
+    let caution = "It may then use that much at any time. The patch keeps today's request, which might \
+                   otherwise rise with the limit, so the pod is Burstable";
     Some(for_container(spec, index, "cpu_limit", summary, settings).with_caution(caution))
 }
 

@@ -168,7 +168,9 @@ fn of_its_probe(history: &History<'_>, container: &Container) -> Option<Diagnosi
             let open = open.iter().take(5).map(u16::to_string).collect::<Vec<_>>().join(" and ");
             (
                 code::PROBE_WRONG_PORT,
-                format!("{its_probe} asks port {port}, where nothing listens. {name} listens on {open}"),
+                format!(
+                    "{its_probe} asks port {port}, where nothing listens. {name} listens on {open}. Make the two agree"
+                ),
             )
         }
         Symptom::TimedOut { count } => {

@@ -51,8 +51,8 @@ pub fn more_memory(spec: &PodSpec, index: usize) -> Option<Advice> {
     // A request that was left out would rise with the limit, and the pod might no longer fit.
     let request = words::memory(memory_request.unwrap_or(limit));
     let settings = [("resources.limits.memory", more.into()), ("resources.requests.memory", request.into())];
-    let caution = "podspan cannot see how much it needs, so this doubles the limit. The request stays, so the pod is \
-                   Burstable. If it was the node that ran short, raise the request instead";
+    let caution = "podspan cannot see how much it needs, so this doubles the limit. The patch keeps today's request, \
+                   so the pod is Burstable. If it was the node that ran short, raise the request instead";
     Some(for_container(spec, index, "memory_limit", summary, settings).with_caution(caution))
 }
 
@@ -82,7 +82,8 @@ fn spare_from_liveness(spec: &PodSpec, index: usize) -> Option<Advice> {
             );
             let settings = [("livenessProbe.initialDelaySeconds", i64::from(seconds).into())];
             let caution = format!(
-                "The patch sets the delay, so a container that hangs in its first {seconds} s is restarted only then"
+                "The patch sets the delay, as podspan keeps no copy of the check. It is generous, because the kills hide \
+                 how long {name} needs: a container that hangs in its first {seconds} s is restarted only then"
             );
             for_container(spec, index, "add_startup_probe", summary, settings).with_caution(&caution)
         }
