@@ -26,7 +26,9 @@ pub fn of_probe(text: &str) -> Option<ErrorClass> {
 
 /// For the runtime's error as it starts a container or an exec. The same words about a mount mean something else.
 pub fn of_start(text: &str) -> Option<ErrorClass> {
-    let (_, error) = text.split_once("exec: \"").or(text.split_once("executable file `"))?;
+    // CRI-O passes on runc's line of log, in which the quotes are escaped.
+    let (_, error) =
+        ["exec: \"", "exec: \\\"", "executable file `"].into_iter().find_map(|sign| text.split_once(sign))?;
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.contains(phrase));
     match () {
         () if says(&["not found in $PATH", "no such file or directory"]) => Some(ErrorClass::NotFound),
@@ -71,5 +73,12 @@ mod tests {
         ] {
             assert_eq!(of_start(text), class, "{text}");
         }
+    }
+
+    #[test]
+    fn a_missing_command_is_found_in_a_line_of_log() {
+        let line =
+            r#"container create failed: level=error msg="create failed: exec: \"/x\": no such file or directory""#;
+        assert_eq!(of_start(line), Some(NotFound));
     }
 }
