@@ -3,6 +3,7 @@
 pub mod cluster;
 mod replicas;
 
+use std::path::Path;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -16,7 +17,7 @@ use crate::lifecycle::termination::Termination;
 use crate::lifecycle::time::Time;
 use crate::lifecycle::trace::{Subject, Trace};
 use crate::recording::{Entry, Replayed};
-use crate::serve::{self, Addresses, Checks, Health, Stores};
+use crate::serve::{self, Addresses, Checks, Health, History, Stores};
 use crate::state::{Restored, State};
 use crate::system::{batching, clock, clock_check};
 
@@ -68,6 +69,13 @@ impl Agent {
         while self.engine.poll_termination().is_some() {}
         self.state = Some(state);
         self.send_out(&unreported);
+    }
+
+    /// Serves what earlier agents finished. Terminations are smaller, and get a third of the room.
+    pub async fn keep_history(&self, state_dir: &Path, bytes: u64) -> std::io::Result<()> {
+        self.stores.startups.keep_history(History::open(state_dir, "startups", bytes - bytes / 3)?).await;
+        self.stores.terminations.keep_history(History::open(state_dir, "terminations", bytes / 3)?).await;
+        Ok(())
     }
 
     pub fn stores(&self) -> Stores {
@@ -146,6 +154,7 @@ impl Agent {
     pub async fn stop(mut self) {
         self.engine.close();
         self.publish();
+        tokio::join!(self.stores.startups.flush_history(), self.stores.terminations.flush_history());
         let delivered = self.exporter.shutdown(FLUSH_TIME).await;
         match self.state {
             Some(mut state) => {

@@ -67,7 +67,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let recorder = options.record.recorder(&node)?;
     let (sender, mut facts) = mpsc::channel(FACT_QUEUE);
     serve::steps::start(&options.steps, agent.stores().startups, sender.clone()).await?;
-    let (past, mut news) = take_over(&mut agent, options.state, &node, recorder.as_ref()).await;
+    let (past, mut news) = take_over(&mut agent, options.state, &node, recorder.as_ref()).await?;
     let wants = watch::Sender::new(Wants::default());
     // Holding a sender keeps the queue open whichever sources run.
     agent.checks.add(observe::spawn(options.observe, past, sender.clone(), wants.subscribe())).await;
@@ -108,10 +108,13 @@ async fn take_over(
     options: state::Options,
     node: &str,
     recorder: Option<&Recorder>,
-) -> (observe::Past, Vec<Fact>) {
+) -> Result<(observe::Past, Vec<Fact>)> {
     let now = clock::now();
     let (mut horizon, mut pods) = (now, Vec::new());
-    if let Some((state, restored)) = state::open(options, node, now).await {
+    if let Some((state, restored)) = state::open(options.clone(), node, now).await {
+        if options.history_bytes > 0 {
+            agent.keep_history(&options.state_dir, options.history_bytes).await?;
+        }
         (horizon, pods) = (state.horizon, state.pods());
         recorder.iter().for_each(|recorder| restored.entries.iter().for_each(|entry| recorder.record(entry)));
         agent.resume(state, &restored);
@@ -120,7 +123,7 @@ async fn take_over(
     let set_back = (now < last_heard).then(|| What::ClockStepped { by: Micros(now.0.saturating_sub(last_heard.0)) });
     let facts = set_back.map(|step| of_the_agent(last_heard, step)).into_iter();
     let past = observe::Past { pods, since: horizon.min(now - LONGEST_STARTUP) };
-    (past, facts.chain([of_the_agent(now, What::Began { horizon })]).collect())
+    Ok((past, facts.chain([of_the_agent(now, What::Began { horizon })]).collect()))
 }
 
 fn log(output: &Output) {

@@ -69,14 +69,14 @@ pub fn reflection<S: Clone + Send + Sync + 'static>(service: &str) -> anyhow::Re
 
 async fn get(State(store): State<Store>, request: Request) -> Result<Response, Failure> {
     let request: GetStartupRequest = read(request, REQUEST_LIMIT).await?;
-    let startup = store.get(query::trace_id(&request.trace_id)?)?;
+    let startup = store.get(query::trace_id(&request.trace_id)?).await?;
     Ok(reply(stream::iter(message(startup).map(Ok))))
 }
 
 async fn list<M: Listed>(store: Store, outcomes: &[Outcome], request: Request) -> Result<Response, Failure> {
     let request: ListStartupsRequest = read(request, REQUEST_LIMIT).await?;
     let brief = request.brief;
-    let Snapshot { mut startups, permit } = store.snapshot(&Filter::new(request, outcomes)?)?;
+    let Snapshot { mut startups, permit } = store.snapshot(&Filter::new(request, outcomes)?).await?;
     for encoded in startups.iter_mut().filter(|_| brief) {
         *encoded = M::shaped(encoded.clone(), brief)
             .map_err(|error| Status::internal(error.to_string()))?

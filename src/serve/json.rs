@@ -36,7 +36,7 @@ pub fn routes(Stores { startups, terminations, rollouts }: Stores) -> Router {
 }
 
 async fn one(State(store): State<Store>, Path(trace_id): Path<String>) -> Result<Response, Refusal> {
-    Ok(reply(once(to_json::<Startup>(store.get(query::trace_id(&trace_id)?)?, false))))
+    Ok(reply(once(to_json::<Startup>(store.get(query::trace_id(&trace_id)?).await?, false))))
 }
 
 /// Writes the document one trace at a time, as fast as the client reads.
@@ -44,7 +44,7 @@ fn list<M: Listed>(name: &'static str, store: Store, outcomes: &'static [Outcome
     let answer = move |filters: Filters<ListStartupsRequest>| async move {
         let request = understood(filters)?;
         let brief = request.brief;
-        let traces = store.list(Filter::new(request, outcomes)?).enumerate().map(move |(index, encoded)| {
+        let traces = store.list(Filter::new(request, outcomes)?).await?.enumerate().map(move |(index, encoded)| {
             let separator = if index == 0 { "" } else { "," };
             Ok(format!("{separator}{}", to_json::<M>(encoded, brief)?))
         });

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::api::{ListStartupsRequest, Rollout, Startup, Step, WatchStartupsRequest};
 use crate::lifecycle::trace::{Outcome, TraceId};
 
-use super::store::Record;
+use super::record::Record;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -17,7 +17,9 @@ pub enum Refusal {
     MalformedQuery(String),
     #[error("a trace id is 32 hexadecimal digits")]
     MalformedTraceId,
-    #[error("no such startup is kept here: it ran on another node, or is older than --keep-startups allows")]
+    #[error(
+        "no such startup is kept here: it ran on another node, or is older than --history-bytes and --keep-startups allow"
+    )]
     NotKept,
     #[error("{0} such requests are open already: close one, or try again later")]
     Busy(usize),
@@ -51,7 +53,7 @@ impl Listed for Rollout {
 }
 
 /// Exact matches. An empty one matches everything.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Filter(ListStartupsRequest);
 
 impl Filter {
@@ -72,7 +74,12 @@ impl Filter {
         ];
         texts.iter().all(|(wanted, actual)| wanted.is_empty() || wanted == actual)
             && wanted.stuck.is_none_or(|stuck| stuck == record.stuck)
-            && (wanted.finding.is_empty() || record.findings.contains(&&*wanted.finding))
+            && (wanted.finding.is_empty() || record.findings.iter().any(|code| **code == wanted.finding))
+    }
+
+    /// The pod and the workload that it asks for, if any.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&*self.0.pod, &*self.0.workload].into_iter().filter(|name| !name.is_empty())
     }
 }
 

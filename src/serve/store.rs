@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::Stream;
@@ -14,10 +14,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::api;
 use crate::lifecycle::startup::Startup;
-use crate::lifecycle::time::Time;
 use crate::lifecycle::trace::{Outcome, Subject, Trace, TraceId};
 
+use super::history::{History, Room};
 use super::query::{Filter, Refusal};
+use super::record::Record;
 
 pub(super) const WATCHER_LIMIT: usize = 16;
 /// A snapshot keeps its startups in memory after their eviction, so there are few.
@@ -30,6 +31,7 @@ pub struct Store {
     contents: watch::Sender<Contents>,
     watchers: Arc<Semaphore>,
     snapshots: Arc<Semaphore>,
+    history: Arc<OnceLock<History>>,
 }
 
 #[derive(Clone)]
@@ -39,27 +41,15 @@ pub struct Stores {
     pub rollouts: Store,
 }
 
-#[derive(Clone)]
-pub(super) struct Record {
-    pub uid: Box<str>,
-    pub namespace: Box<str>,
-    pub pod: Box<str>,
-    pub workload: Box<str>,
-    pub outcome: Outcome,
-    pub stuck: bool,
-    pub findings: Box<[&'static str]>,
-    pub trace_id: TraceId,
-    pub start: Time,
-    /// A hash of all that does not change merely as time passes.
-    gist: u64,
-    /// The API's message for it.
-    encoded: Bytes,
-}
-
 /// Encoded startups as of one moment, oldest first.
 pub(super) struct Snapshot {
     pub startups: Vec<Bytes>,
     pub permit: OwnedSemaphorePermit,
+}
+
+enum Place<T> {
+    Memory(T),
+    History(Bytes),
 }
 
 #[derive(Default)]
@@ -96,6 +86,7 @@ impl Store {
             contents: watch::Sender::new(Contents { max_count, max_bytes, ..Contents::default() }),
             watchers: Arc::new(Semaphore::new(WATCHER_LIMIT)),
             snapshots: Arc::new(Semaphore::new(SNAPSHOT_LIMIT)),
+            history: Arc::default(),
         }
     }
 
@@ -111,20 +102,8 @@ impl Store {
     }
 
     fn put_encoded(&self, trace: &Trace<impl Subject>, encoded: Vec<u8>, gist: u64) {
-        let (uid, pod) = trace.subject.pod().map(|(uid, spec)| (uid, &*spec.name)).unwrap_or_default();
-        let record = Record {
-            uid: uid.into(),
-            namespace: trace.subject.namespace().into(),
-            pod: pod.into(),
-            workload: trace.subject.workload_name().into(),
-            outcome: trace.outcome,
-            stuck: trace.stuck,
-            findings: trace.findings.iter().map(|finding| finding.code).collect(),
-            trace_id: trace.trace_id,
-            start: trace.start,
-            encoded: encoded.into(),
-            gist,
-        };
+        let record = Record::new(trace, encoded, gist);
+        self.history.get().filter(|_| trace.end.is_some()).inspect(|history| history.save(&record));
         self.contents.send_if_modified(|contents| contents.put(record));
     }
 
@@ -143,25 +122,69 @@ impl Store {
         self.contents.borrow().get(trace_id).is_some_and(|record| record.outcome == Outcome::Starting)
     }
 
-    pub(super) fn get(&self, trace_id: TraceId) -> Result<Bytes, Refusal> {
-        self.contents.borrow().get(trace_id).map(|record| record.encoded.clone()).ok_or(Refusal::NotKept)
+    pub(super) async fn get(&self, trace_id: TraceId) -> Result<Bytes, Refusal> {
+        let recent = self.contents.borrow().get(trace_id).cloned();
+        let record = match (recent, self.history.get()) {
+            (None, Some(history)) => history.get(trace_id).await,
+            (recent, _) => recent,
+        };
+        record.map(|record| record.encoded).ok_or(Refusal::NotKept)
     }
 
-    /// The matching startups, oldest first, each fetched only when the reader gets to it.
-    pub(super) fn list(&self, filter: Filter) -> impl Iterator<Item = Bytes> + use<> {
-        let trace_ids: Vec<_> = self.contents.borrow().oldest_first(&filter).map(|record| record.trace_id).collect();
+    /// The matching startups, oldest first. One in memory is fetched only when the reader gets to it.
+    pub(super) async fn list(&self, filter: Filter) -> Result<impl Iterator<Item = Bytes> + use<>, Refusal> {
+        let older = self.older(&filter).await;
+        let permit = (!older.is_empty()).then(|| self.snapshot_permit()).transpose()?;
+        let listed = self.contents.borrow().oldest_first(&filter, older, |recent| recent.trace_id);
         let store = self.clone();
-        trace_ids.into_iter().filter_map(move |trace_id| {
-            let contents = store.contents.borrow();
-            let record = contents.get(trace_id)?;
-            filter.matches(record).then(|| record.encoded.clone())
-        })
+        Ok(listed.into_iter().filter_map(move |place| match place {
+            Place::Memory(trace_id) => {
+                let contents = store.contents.borrow();
+                contents.get(trace_id).filter(|record| filter.matches(record)).map(|record| record.encoded.clone())
+            }
+            Place::History(encoded) => {
+                let _held_until_sent = &permit;
+                Some(encoded)
+            }
+        }))
     }
 
-    pub(super) fn snapshot(&self, filter: &Filter) -> Result<Snapshot, Refusal> {
-        let permit = self.snapshots.clone().try_acquire_owned().map_err(|_| Refusal::Busy(SNAPSHOT_LIMIT))?;
-        let startups = self.contents.borrow().oldest_first(filter).map(|record| record.encoded.clone()).collect();
+    pub(super) async fn snapshot(&self, filter: &Filter) -> Result<Snapshot, Refusal> {
+        let (permit, older) = (self.snapshot_permit()?, self.older(filter).await);
+        let listed = self.contents.borrow().oldest_first(filter, older, |recent| recent.encoded.clone());
+        let startups = listed.into_iter().map(|(Place::Memory(encoded) | Place::History(encoded))| encoded).collect();
         Ok(Snapshot { startups, permit })
+    }
+
+    fn snapshot_permit(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        self.snapshots.clone().try_acquire_owned().map_err(|_| Refusal::Busy(SNAPSHOT_LIMIT))
+    }
+
+    /// What only the history has. It is searched for a pod or a workload, and never listed whole.
+    async fn older(&self, filter: &Filter) -> Vec<Record> {
+        let Some(history) = self.history.get().filter(|_| filter.names().next().is_some()) else { return Vec::new() };
+        let mut found = history.find(filter, self.room()).await;
+        found.retain(|record| self.contents.borrow().get(record.trace_id).is_none());
+        found
+    }
+
+    fn room(&self) -> Room {
+        let contents = self.contents.borrow();
+        Room { count: contents.max_count, bytes: contents.max_bytes }
+    }
+
+    /// Takes up the newest of the history, and from now on saves there what finishes.
+    pub async fn keep_history(&self, history: History) {
+        for record in history.find(&Filter::default(), self.room()).await {
+            self.contents.send_if_modified(|contents| contents.put(record));
+        }
+        self.history.get_or_init(|| history);
+    }
+
+    pub async fn flush_history(&self) {
+        if let Some(history) = self.history.get() {
+            history.flush().await;
+        }
     }
 
     pub(super) fn watcher(&self, filter: Filter) -> Result<Watcher, Refusal> {
@@ -248,10 +271,12 @@ impl Contents {
         finished.or(self.records.first_key_value()).map(|(revision, _)| *revision)
     }
 
-    fn oldest_first(&self, filter: &Filter) -> impl Iterator<Item = &Record> {
-        let mut records: Vec<_> = self.records.values().filter(|record| filter.matches(record)).collect();
-        records.sort_unstable_by_key(|record| (record.start, record.trace_id));
-        records.into_iter()
+    /// The matching records here, each as `take` gives it, among the `older` ones.
+    fn oldest_first<T>(&self, filter: &Filter, older: Vec<Record>, take: fn(&Record) -> T) -> Vec<Place<T>> {
+        let recent = self.records.values().filter(|record| filter.matches(record));
+        let recent = recent.map(|it| ((it.start, it.trace_id), Place::Memory(take(it))));
+        let older = older.into_iter().map(|it| ((it.start, it.trace_id), Place::History(it.encoded)));
+        BTreeMap::from_iter(older.chain(recent)).into_values().collect()
     }
 }
 
@@ -309,7 +334,7 @@ mod tests {
     }
 
     fn kept(store: &Store) -> Vec<String> {
-        store.list(Filter::default()).map(describe).collect()
+        store.list(Filter::default()).now_or_never().unwrap().unwrap().map(describe).collect()
     }
 
     #[test]
@@ -340,7 +365,10 @@ mod tests {
         older.steps[12].critical.0 += 1_000_000;
         put(&store, [older.clone()]);
         assert!(stream.next().now_or_never().is_none());
-        assert_eq!(api::Startup::decode(store.get(older.trace_id).unwrap()).unwrap().duration_seconds, 13.0);
+        assert_eq!(
+            api::Startup::decode(store.get(older.trace_id).now_or_never().unwrap().unwrap()).unwrap().duration_seconds,
+            13.0
+        );
         put(&store, [Startup { stuck: true, ..older }]);
         assert!(stream.next().now_or_never().is_some());
     }
@@ -373,10 +401,17 @@ mod tests {
     fn readers_past_the_limits_are_refused_until_one_leaves() {
         let store = Store::new(1, 1);
         let watchers: Vec<_> = (0..WATCHER_LIMIT).map(|_| store.watch(Filter::default()).unwrap()).collect();
-        let snapshots: Vec<_> = (0..SNAPSHOT_LIMIT).map(|_| store.snapshot(&Filter::default()).unwrap()).collect();
+        let snapshots: Vec<_> =
+            (0..SNAPSHOT_LIMIT).map(|_| store.snapshot(&Filter::default()).now_or_never().unwrap().unwrap()).collect();
         assert_eq!(store.watch(Filter::default()).err(), Some(Refusal::Busy(WATCHER_LIMIT)));
-        assert_eq!(store.snapshot(&Filter::default()).err(), Some(Refusal::Busy(SNAPSHOT_LIMIT)));
+        assert_eq!(
+            store.snapshot(&Filter::default()).now_or_never().unwrap().err(),
+            Some(Refusal::Busy(SNAPSHOT_LIMIT))
+        );
         drop((watchers, snapshots));
-        assert!(store.watch(Filter::default()).is_ok() && store.snapshot(&Filter::default()).is_ok());
+        assert!(
+            store.watch(Filter::default()).is_ok()
+                && store.snapshot(&Filter::default()).now_or_never().unwrap().is_ok()
+        );
     }
 }

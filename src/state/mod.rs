@@ -36,7 +36,7 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Options {
     /// Where to keep what the next agent needs, so that no startup is lost or counted twice
     #[arg(long, env = "PODSPAN_STATE_DIR", value_name = "DIR", default_value = "/var/lib/podspan/agent")]
-    state_dir: PathBuf,
+    pub state_dir: PathBuf,
 
     /// Keep no state, and report no startup that ended before the agent began
     #[arg(long, env = "PODSPAN_NO_STATE")]
@@ -45,6 +45,10 @@ pub struct Options {
     /// On a node with no state yet, also report the pods that arrived this long before the agent
     #[arg(long, env = "PODSPAN_LOOK_BACK", value_name = "DURATION", default_value = "5m")]
     look_back: Micros,
+
+    /// How much of the state directory finished startups and terminations may take; 0 keeps none there
+    #[arg(long, env = "PODSPAN_HISTORY_BYTES", value_name = "BYTES", default_value_t = 32 << 20)]
+    pub history_bytes: u64,
 }
 
 pub struct State {

@@ -52,7 +52,7 @@ impl TestAgent {
 }
 
 fn options(directory: &Path) -> Options {
-    Options { state_dir: directory.to_owned(), no_state: false, look_back: Micros::seconds(300) }
+    Options { state_dir: directory.to_owned(), no_state: false, look_back: Micros::seconds(300), history_bytes: 0 }
 }
 
 fn recording(name: &str) -> Vec<Entry> {

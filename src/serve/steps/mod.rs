@@ -24,7 +24,8 @@ use tonic::{Code, Status};
 
 use super::grpc::{self, Failure, REQUEST_TIMEOUT};
 use super::json;
-use super::store::{Record, Store};
+use super::record::Record;
+use super::store::Store;
 use crate::api::{ReportStepRequest, ReportStepResponse};
 use crate::lifecycle::fact::{Fact, REPORTED_STEP_LIMIT, Source, What};
 use crate::lifecycle::trace::{Outcome, TraceId};
