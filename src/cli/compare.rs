@@ -4,9 +4,12 @@ use std::io::{ErrorKind, Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::replay::open;
+use crate::api::Startup;
+use crate::client::backend::{self, Backend};
+use crate::client::{Target, in_one_namespace};
 use crate::compare::{self, Budgets, Comparison, Format, Statistic};
 use crate::export;
 use crate::report::warn;
@@ -20,7 +23,8 @@ const BAD_INPUT: u8 = 2;
     after_help = super::help::COMPARE
 )]
 pub struct Options {
-    /// A recording, or saved JSON of one startup or many, or - for standard input
+    /// A recording, or saved JSON of one startup or many, or - for standard input. With --jaeger or
+    /// --tempo, a revision such as deploy/web@3, or a ReplicaSet such as rs/web-7b84cdc54b
     before: PathBuf,
 
     /// The same, after the change
@@ -36,17 +40,24 @@ pub struct Options {
 
     #[command(flatten)]
     budgets: Budgets,
+
+    /// The workload's namespace, with --jaeger or --tempo [default: any]
+    #[arg(short, long, value_parser = super::explain::namespace, requires = "backend")]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    backend: backend::Options,
 }
 
 /// Reports its own errors, because the usual status for one means "over budget" here.
-pub fn run(options: &Options) -> ExitCode {
-    judge(options).unwrap_or_else(|error| {
+pub async fn run(options: Options) -> ExitCode {
+    judge(options).await.unwrap_or_else(|error| {
         warn(&format!("{error:#}"));
         ExitCode::from(BAD_INPUT)
     })
 }
 
-fn judge(options: &Options) -> Result<ExitCode> {
+async fn judge(options: Options) -> Result<ExitCode> {
     // For the warning that a recording is cut off.
     export::init_logging(&Default::default(), None)?;
     let is_stdin = |path: &Path| path == Path::new("-");
@@ -57,7 +68,17 @@ fn judge(options: &Options) -> Result<ExitCode> {
     let read = |path: &Path| {
         compare::read(open(path)?, &if is_stdin(path) { "standard input".into() } else { path.to_string_lossy() })
     };
-    let comparison = Comparison::new(read(&options.before)?, read(&options.after)?, options.statistic);
+    let (before, after) = match options.backend.backend()? {
+        Some(backend) => {
+            let fetch = async |name: &Path| {
+                let startups = fetch(&backend, &name.to_string_lossy(), options.namespace.as_deref()).await?;
+                startups.into_iter().map(|it| it.try_into().map_err(anyhow::Error::msg)).collect::<Result<_>>()
+            };
+            (fetch(&options.before).await?, fetch(&options.after).await?)
+        }
+        None => (read(&options.before)?, read(&options.after)?),
+    };
+    let comparison = Comparison::new(before, after, options.statistic);
     let breaches = options.budgets.judge(&comparison)?;
 
     match stdout().write_all(compare::render(&comparison, breaches.as_deref(), options.output).as_bytes()) {
@@ -66,4 +87,17 @@ fn judge(options: &Options) -> Result<ExitCode> {
         written => written.context("cannot print the comparison")?,
     }
     Ok(if breaches.is_none_or(|breaches| breaches.is_empty()) { ExitCode::SUCCESS } else { OVER_BUDGET.into() })
+}
+
+/// `name` is KIND/NAME, with or without @REVISION.
+async fn fetch(backend: &Backend, name: &str, namespace: Option<&str>) -> Result<Vec<Startup>> {
+    let (target, revision) = name.split_once('@').map_or((name, None), |(target, revision)| (target, Some(revision)));
+    let target: Target = target.parse().map_err(|why| anyhow!("{name}: {why}"))?;
+    let namespace = namespace.unwrap_or_default();
+    let startups =
+        match revision.map(str::parse).transpose().with_context(|| format!("{name}: a revision is a number"))? {
+            Some(revision) => backend.of_revision(&target, namespace, revision).await?,
+            None => backend.startups(&target, namespace).await?,
+        };
+    in_one_namespace(startups, &target)
 }

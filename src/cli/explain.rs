@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::output::{Format, Printer};
 use super::{explain_workload, web};
 use crate::api::{Advice, Startup, Step};
-use crate::client::{Access, Address, Agent, Cluster, Finder, Followed, Service, Target, join, warn};
+use crate::client::{Access, Address, Agent, Cluster, Finder, Followed, Service, Target, backend, join, warn};
 use crate::lifecycle::kind;
 use crate::lifecycle::time::{Micros, Time};
 use crate::report::{Style, printable, waterfall};
@@ -23,26 +23,28 @@ pub struct Options {
     /// A pod's name, or KIND/NAME with the kind pod, deploy, sts, ds, rs, job or cronjob
     #[arg(value_name = "POD|KIND/NAME")]
     target: Target,
-    /// Its namespace [default: the context's; with --agent, any]
+    /// Its namespace [default: the context's; with --agent, --jaeger or --tempo, any]
     #[arg(short, long, value_parser = namespace)]
     namespace: Option<String>,
     /// Draw a pod's startup as it happens, or say what a rollout is waiting for, until it ends
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "backend")]
     follow: bool,
     /// Open the startup's page in a browser, through a port-forward. For a workload, its slowest pod's
-    #[arg(long, conflicts_with_all = ["follow", "output"])]
+    #[arg(long, conflicts_with_all = ["follow", "output", "backend"])]
     web: bool,
     /// What to print
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
     /// Ask the agent at this URL, and no cluster
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", conflicts_with = "backend")]
     agent: Option<Address>,
     /// Ask the `podspan cluster` at this URL for rollouts and waits for a node [default: the one in the cluster]
     #[arg(long, value_name = "URL")]
     cluster_api: Option<Address>,
     #[command(flatten)]
     access: Access,
+    #[command(flatten)]
+    backend: backend::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -62,16 +64,17 @@ pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(options: Options) -> Result<ExitCode> {
-    let Options { target, namespace, follow, web, output, agent, cluster_api, access } = options;
+    let Options { target, namespace, follow, web, output, agent, cluster_api, access, backend } = options;
     ensure!(
         !follow || target.is_pod() || target.rolls(),
         "--follow draws one startup or rollout: name a pod of {target}"
     );
-    let finder = match agent {
-        Some(address) => {
+    let finder = match (agent, backend.backend()?) {
+        (_, Some(backend)) => Finder::Backend { backend: backend.into(), namespace: namespace.unwrap_or_default() },
+        (Some(address), _) => {
             Finder::OneAgent { agent: Agent::At(address.clone()), address, namespace: namespace.unwrap_or_default() }
         }
-        None => Finder::Cluster(Cluster::connect(access, namespace).await?),
+        (None, None) => Finder::Cluster(Cluster::connect(access, namespace).await?),
     };
     if web {
         let startups = finder.find(&target).await?;

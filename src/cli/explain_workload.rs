@@ -20,6 +20,7 @@ const POLL: Duration = Duration::from_secs(1);
 const FIRST_SIGHT: Duration = Duration::from_secs(2);
 const NOT_INSTALLED: &str = "podspan cluster is not there to ask. Install it with the chart's cluster.enabled=true, or \
     name it with --cluster-api";
+const NOT_READ_BACK: &str = "Rollouts are not read back: open the trace named rollout in the backend itself";
 const NOT_SEEN: &str = "podspan cluster has seen no rollout of it since it began";
 
 pub async fn run(
@@ -40,6 +41,7 @@ pub async fn run(
         (Some(Ok(rollout)), _) => (Some(rollout), String::new()),
         (Some(Err(ref error)), _) | (None, Err(&ref error)) => (None, format!("{error:#}")),
         (None, Ok(Some(service))) if service.is_certain() => (None, NOT_SEEN.to_owned()),
+        (None, Ok(_)) if matches!(finder, Finder::Backend { .. }) => (None, NOT_READ_BACK.to_owned()),
         (None, Ok(_)) => (None, NOT_INSTALLED.to_owned()),
     };
     if follow {

@@ -14,6 +14,7 @@ of steps that the pod really waited for: shortening any other step saves nothing
 Examples:
   podspan explain web-0 -n shop           One pod, whether it is Ready or stuck
   podspan explain web-0 --web             The same in a browser
+  podspan explain web-0 --jaeger URL      The same from its trace, when its node is gone
   podspan explain deploy/web              The latest rollout, then its slowest pod
   podspan explain deploy/web --follow     Like kubectl rollout status, with the reason for each wait
   podspan explain deploy/web -o patch | kubectl patch deploy/web --patch-file /dev/stdin";
@@ -53,7 +54,8 @@ Exit status: 0 within budget, 1 over budget, 2 for bad input or a budget with no
 Examples:
   podspan explain deploy/web -o json > before.json    And the same after your change
   podspan compare before.json after.json
-  podspan compare before.json after.json --max-total 30s";
+  podspan compare before.json after.json --max-total 30s
+  podspan compare deploy/web@3 deploy/web@4 -n shop --jaeger http://localhost:16686";
 
 pub const COMPLETIONS: &str = "\
 Example:

@@ -55,7 +55,7 @@ enum Command {
     /// Show or export the startups in a recording
     Replay(replay::Options),
     /// Show what changed between two sets of startups, and check it against a budget
-    Compare(compare::Options),
+    Compare(Box<compare::Options>),
     /// Start pods on a container runtime with no kubelet, and time them
     #[cfg(all(feature = "run", target_os = "linux"))]
     Run(Box<run::Options>),
@@ -126,7 +126,7 @@ fn run(command: Command) -> Result<ExitCode> {
             Command::Completions { shell } => completions(shell),
             Command::Demo(options) => demo::run(options).await,
             Command::Replay(options) => replay::run(options).await,
-            Command::Compare(options) => Ok(compare::run(&options)),
+            Command::Compare(options) => Ok(compare::run(*options).await),
             #[cfg(all(feature = "run", target_os = "linux"))]
             Command::Run(options) => run::run(*options).await,
         }

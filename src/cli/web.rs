@@ -22,6 +22,7 @@ pub async fn show(finder: &Finder, startup: &Startup) -> Result<()> {
     let cluster = match finder {
         Finder::Cluster(cluster) => cluster,
         Finder::OneAgent { address, .. } => return announce(page(address, startup)),
+        Finder::Backend { .. } => anyhow::bail!("only an agent has a page: leave out --web"),
     };
     let pod = startup.pod.as_ref().context("the startup names no pod")?;
     ensure!(!pod.node.is_empty(), "pod {} has no node yet, and so no agent's page: leave out --web", pod.name);

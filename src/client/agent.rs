@@ -109,7 +109,7 @@ impl Agent {
     }
 }
 
-async fn whole(body: Incoming) -> Result<Bytes> {
+pub(super) async fn whole(body: Incoming) -> Result<Bytes> {
     let body = Limited::new(body, REPLY_LIMIT).collect().await;
     Ok(body.map_err(|error| anyhow!("its reply broke off or passed {} MiB: {error}", REPLY_LIMIT >> 20))?.to_bytes())
 }

@@ -80,6 +80,11 @@ pub(super) struct Forbidden {
     said: String,
 }
 
+/// The API server has no such pod, or no pod of such a workload.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Absent(String);
+
 impl Cluster {
     pub async fn connect(access: Access, namespace: Option<String>) -> Result<Self> {
         let options = KubeConfigOptions { context: access.context, ..KubeConfigOptions::default() };
@@ -106,9 +111,8 @@ impl Cluster {
         let namespace = &self.namespace;
         let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
         let pod = self.call("get pods", Some(namespace), pods.get_opt(name)).await?;
-        pod.as_ref().map(Subject::from).with_context(|| {
-            format!("no pod {name} in namespace {namespace}: check the name and -n. For a deleted pod, use --agent")
-        })
+        let absent = || Absent(format!("no pod {name} in namespace {namespace}: check the name and -n")).into();
+        pod.as_ref().map(Subject::from).ok_or_else(absent)
     }
 
     /// Listing pods takes one permission, where reading selectors would take one for each kind.
@@ -117,12 +121,11 @@ impl Cluster {
         let of_it = |pod: &Pod| workload.controls(pod).then(|| Subject::from(pod));
         let subjects = self.pages(Some(namespace), ListParams::default(), of_it).await?;
         if subjects.is_empty() {
-            let why =
-                self.refusal_of(workload).await.map(|it| format!("the API server refuses them: {}", printable(&it)));
-            bail!(
-                "no pod of {workload} in namespace {namespace}: {}",
-                why.as_deref().unwrap_or("check the name and -n")
-            );
+            let none = format!("no pod of {workload} in namespace {namespace}");
+            return Err(match self.refusal_of(workload).await {
+                Some(why) => anyhow!("{none}: the API server refuses them: {}", printable(&why)),
+                None => Absent(format!("{none}: check the name and -n")).into(),
+            });
         }
         Ok(subjects)
     }

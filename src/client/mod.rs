@@ -1,6 +1,7 @@
 //! The other end of the startups API: finds the agents that saw a pod or a workload start, and asks them.
 
 mod agent;
+pub mod backend;
 mod cluster;
 mod cures;
 mod events;
@@ -18,7 +19,7 @@ mod tunnel;
 pub use crate::report::warn;
 pub use agent::{Address, Agent};
 pub use cluster::{Access, Cluster};
-pub use search::{Finder, Followed};
+pub use search::{Finder, Followed, in_one_namespace};
 pub use service::Service;
 pub use target::Target;
 pub use tunnel::Tunnel;

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use futures::{StreamExt, stream};
 
-use super::cluster::Subject;
+use super::backend::Backend;
+use super::cluster::{Absent, Subject};
 use super::events::Events;
+use super::survey::Respondents;
 use super::{Address, Agent, Cluster, Target, warn};
 use crate::api::{Pod, Startup};
 use crate::lifecycle::time::Time;
@@ -23,6 +25,8 @@ pub enum Finder {
     OneAgent { agent: Agent, address: Address, namespace: String },
     /// Goes by UIDs, so an earlier pod of the same name is never shown in a pod's place.
     Cluster(Cluster),
+    /// Goes by names, like one agent.
+    Backend { backend: Box<Backend>, namespace: String },
 }
 
 /// One startup as it changes.
@@ -36,10 +40,19 @@ impl Finder {
     pub async fn find(&self, target: &Target) -> Result<Vec<Startup>> {
         let mut startups = match self {
             Self::OneAgent { agent, namespace, .. } => by_name(agent, namespace, target).await?,
-            Self::Cluster(cluster) if target.is_pod() => {
-                across_nodes(cluster, target, vec![cluster.pod(&target.name).await?]).await?
+            Self::Backend { backend, namespace } => {
+                in_one_namespace(backend.startups(target, namespace).await?, target)?
             }
-            Self::Cluster(cluster) => across_nodes(cluster, target, cluster.pods_of(target).await?).await?,
+            Self::Cluster(cluster) => {
+                let subjects = match target.is_pod() {
+                    true => cluster.pod(&target.name).await.map(|pod| vec![pod]),
+                    false => cluster.pods_of(target).await,
+                };
+                match subjects {
+                    Err(absence) if absence.is::<Absent>() => of_deleted_pods(cluster, target, absence).await?,
+                    subjects => across_nodes(cluster, target, subjects?).await?,
+                }
+            }
         };
         startups.sort_by_key(began);
         Ok(if target.is_pod() { Vec::from_iter(startups.pop()) } else { startups })
@@ -48,6 +61,7 @@ impl Finder {
     /// A pod's latest startup, once it has one.
     pub async fn follow(&self, target: &Target) -> Result<Followed> {
         match self {
+            Self::Backend { .. } => bail!("a backend gets a trace only when it has ended: leave out --follow"),
             Self::OneAgent { agent, namespace, .. } => {
                 let following = latest(agent, namespace, target, |pod| target.names(pod));
                 tokio::pin!(following);
@@ -82,7 +96,7 @@ impl Finder {
 impl Finder {
     pub(super) fn namespace(&self) -> &str {
         match self {
-            Self::OneAgent { namespace, .. } => namespace,
+            Self::OneAgent { namespace, .. } | Self::Backend { namespace, .. } => namespace,
             Self::Cluster(cluster) => &cluster.namespace,
         }
     }
@@ -92,6 +106,7 @@ impl Finder {
         let filter = &target.filter(self.namespace());
         let mut found: Vec<Startup> = match self {
             Self::OneAgent { agent, .. } => agent.list_of("terminations", filter).await.unwrap_or_default(),
+            Self::Backend { backend, namespace } => backend.terminations(target, namespace).await.unwrap_or_default(),
             Self::Cluster(cluster) => {
                 let ask = async |node| {
                     Agent::In(Box::new(cluster.agent_on(node).await?)).list_of("terminations", filter).await
@@ -122,12 +137,31 @@ impl Followed {
 async fn by_name(agent: &Agent, namespace: &str, target: &Target) -> Result<Vec<Startup>> {
     let mut startups = agent.list(&target.filter(namespace)).await?;
     startups.retain(|startup| is_of(startup, |pod| target.names(pod)));
+    ensure!(
+        !startups.is_empty(),
+        "this agent has no startup of {target}: check the name, -n and the node. It may also be from before the \
+         agent, or older than its --history-bytes and --keep-startups allow"
+    );
+    in_one_namespace(startups, target)
+}
+
+/// Nothing says any more which node a deleted pod was on, so every agent is asked.
+async fn of_deleted_pods(cluster: &Cluster, target: &Target, absence: Error) -> Result<Vec<Startup>> {
+    let asked = async {
+        let survey = Respondents::in_cluster(cluster).await?.ask(&target.filter(&cluster.namespace), |_, _| {}).await;
+        report(&Vec::from_iter(survey.unanswered.iter().map(|(name, why)| anyhow!("{name}: {why}"))));
+        let found = Vec::from_iter(survey.startups.into_iter().filter(|it| is_of(it, |pod| target.names(pod))));
+        ensure!(!found.is_empty(), "no agent remembers it: if its node is gone, use --jaeger or --tempo");
+        Ok(found)
+    };
+    let found = asked.await.map_err(|error| anyhow!("{absence}. If it was deleted, {error:#}"))?;
+    warn(&format!("{target} has no pod now, so this is what the agents remember"));
+    Ok(found)
+}
+
+pub fn in_one_namespace(startups: Vec<Startup>, target: &Target) -> Result<Vec<Startup>> {
     let namespaces: BTreeSet<_> = startups.iter().flat_map(|it| &it.pod).map(|pod| printable(&pod.namespace)).collect();
     match namespaces.len() {
-        0 => bail!(
-            "this agent has no startup of {target}: check the name, -n and the node. It may also be from before \
-             the agent, or older than its --keep-startups allows"
-        ),
         2.. if !target.is_pod() => {
             bail!("{target} is in the namespaces {}: choose one with -n", Vec::from_iter(namespaces).join(", "))
         }
@@ -192,8 +226,8 @@ fn not_kept(subject: &Subject, agent_began: Option<jiff::Timestamp>) -> Error {
         anyhow!("pod {name} is from before its node's agent began, which has no record of it: start the pod again")
     } else {
         anyhow!(
-            "the startup of pod {name} is too old to be kept: start the pod again, look up its trace, or raise the \
-             agent's --keep-startups and --keep-bytes. If the pod is new, try again and check the agent's log"
+            "the startup of pod {name} is too old to be kept: start the pod again, use --jaeger or --tempo, or raise \
+             the agent's --history-bytes. If the pod is new, try again and check the agent's log"
         )
     }
 }

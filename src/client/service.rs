@@ -20,6 +20,7 @@ impl<'a> Service<'a> {
         let own = match (given, finder) {
             (Some(address), _) => Some(Agent::At(address)),
             (None, Finder::OneAgent { .. }) => None,
+            (None, Finder::Backend { .. }) => return Ok(None),
             (None, Finder::Cluster(cluster)) => match cluster.cluster_service().await? {
                 Some(pod) => Some(Agent::In(Box::new(pod))),
                 None => return Ok(None),
@@ -39,7 +40,7 @@ impl<'a> Service<'a> {
             (Some(own), _) => own.list_of("rollouts", &filter).await?,
             // An agent of an earlier release has no such route.
             (None, Finder::OneAgent { agent, .. }) => agent.list_of("rollouts", &filter).await.unwrap_or_default(),
-            (None, Finder::Cluster(_)) => Vec::new(),
+            (None, Finder::Cluster(_) | Finder::Backend { .. }) => Vec::new(),
         };
         rollouts.retain(|rollout| target.is(&rollout.workload_kind, &rollout.workload));
         let namespaces = Vec::from_iter(rollouts.iter().map(|it| printable(&it.namespace)).collect::<BTreeSet<_>>());

@@ -12,7 +12,7 @@ mod options;
 mod otlp;
 mod resource;
 mod sampling;
-mod spans;
+pub mod spans;
 #[cfg(test)]
 mod tests;
 
@@ -33,8 +33,8 @@ pub use self::logging::init_logging;
 pub use self::metrics::Metrics;
 use self::metrics::{ClusterMetrics, StartupMetrics};
 pub use self::options::Options;
-pub use self::otlp::QueuedTrace;
 use self::otlp::{Destination, Limits, Link, Queue, Signal};
+pub use self::otlp::{QueuedTrace, tls};
 use self::resource::Resources;
 use self::sampling::Sampler;
 use crate::api::status::{Check, Checker};
@@ -284,4 +284,9 @@ impl Exporter {
         }
         results.is_ok_and(|delivered| !delivered.contains(&false))
     }
+}
+
+#[cfg(test)]
+pub fn resource_of(trace: &Trace<impl Subject>) -> Resource {
+    Resources::new(&std::iter::empty::<(&str, &str)>().collect(), "").of(trace)
 }

@@ -9,6 +9,7 @@ use opentelemetry_proto::tonic::trace::v1::span::{Event, Link, SpanKind};
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Status};
 use opentelemetry_semantic_conventions::attribute as semconv;
+use serde_json::json;
 
 use super::otlp::{attribute, scope};
 use crate::api::subject::lasting_subject;
@@ -24,17 +25,41 @@ use crate::lifecycle::{code, kind};
 /// The W3C trace flag.
 const SAMPLED: u32 = 1;
 
-const STUCK: &str = "stuck";
+pub const STUCK: &str = "stuck";
+/// The names of events.
+pub const FINDING: &str = "podspan.finding";
+pub const ADVICE: &str = "podspan.advice";
+pub const STEP: &str = "podspan.step";
+pub const READY_TO_START: &str = "ready_to_start_containers";
+/// The place of a step, a finding or a piece of advice in its list, as backends keep no order.
+pub const POSITION: &str = "podspan.position";
+/// Marks a step that went out while its startup was stuck.
+pub const PROVISIONAL: &str = "podspan.provisional";
 
 /// The root, and the steps that did not go out when it was stuck.
 pub fn trace(startup: &Trace<impl Described>, resource: Resource) -> ResourceSpans {
     let steps = step_spans(startup, |id| !startup.announced.contains(id));
-    grouped(resource, std::iter::once(root_span(startup)).chain(steps).collect())
+    let mut root = root_span(startup);
+    // A span cannot be corrected, and the critical path is known only now. So the root says how those steps ended up.
+    for (position, step) in (0_i64..).zip(&startup.steps).filter(|(_, step)| startup.announced.contains(&step.id)) {
+        let attributes =
+            vec![attribute("json", json!(api::Step::from(step)).to_string()), attribute(POSITION, position)];
+        root.events.push(Event {
+            name: STEP.into(),
+            time_unix_nano: root.end_time_unix_nano,
+            attributes,
+            ..Event::default()
+        });
+    }
+    grouped(resource, std::iter::once(root).chain(steps).collect())
 }
 
 /// A span that stands in for the root, which has yet to end, and the steps that are over.
 pub fn stuck(startup: &Startup, resource: Resource) -> ResourceSpans {
-    let steps = step_spans(startup, |id| startup.announced.contains(id));
+    let steps = step_spans(startup, |id| startup.announced.contains(id)).map(|mut span| {
+        span.attributes.push(attribute(PROVISIONAL, true));
+        span
+    });
     grouped(resource, std::iter::once(stuck_span(startup)).chain(steps).collect())
 }
 
@@ -48,7 +73,7 @@ pub fn stuck_in_the_cluster(trace: &Trace<impl Subject>, resource: Resource) -> 
 pub fn scheduling(startup: &Startup, resource: Resource) -> ResourceSpans {
     let schedule = startup.trace_id.step_id(kind::SCHEDULE, "", 1);
     let mut spans: Vec<_> = step_spans(startup, |id| *id != schedule).collect();
-    spans.iter_mut().take(1).for_each(|first| first.attributes.extend(of_findings(startup)));
+    spans.iter_mut().take(1).for_each(|first| add_analysis(first, startup));
     grouped(resource, spans)
 }
 
@@ -59,18 +84,36 @@ pub fn amendment(startup: &Startup, resource: Resource) -> ResourceSpans {
         let id = startup.trace_id.step_id(code::CRASHED_AFTER_READY, "", 0);
         let mut span = span(startup, id, code::CRASHED_AFTER_READY, startup.as_of, startup.as_of + finding.time);
         span.parent_span_id = startup.root_id.0.to_be_bytes().into();
-        span.attributes.extend(of_findings(startup));
+        add_analysis(&mut span, startup);
         fail(&mut span, finding.code, &finding.summary);
         span
     });
     grouped(resource, Vec::from_iter(spans))
 }
 
+/// The first finding as attributes to search by, and all findings and advice as events, for `explain` to read back.
+fn add_analysis(span: &mut Span, trace: &Trace<impl Subject>) {
+    span.attributes.extend(of_findings(trace));
+    let spec = trace.subject.pod().map(|(_, spec)| spec);
+    let findings = trace.findings.iter().map(|it| (FINDING, json!(api::Finding::from(it))));
+    let advice = trace.advice.iter().map(|it| (ADVICE, json!(api::Advice::of(spec, it))));
+    for (position, (name, message)) in (0_i64..).zip(findings.chain(advice)) {
+        let fields = message.as_object().into_iter().flatten().filter_map(|(key, value)| match value {
+            serde_json::Value::String(text) if !text.is_empty() => Some(attribute(key, text.clone())),
+            serde_json::Value::Bool(true) => Some(attribute(key, true)),
+            other => other.as_f64().map(|number| attribute(key, number)),
+        });
+        let attributes = fields.chain([attribute(POSITION, position)]).collect();
+        let time_unix_nano = span.end_time_unix_nano;
+        span.events.push(Event { name: name.to_owned(), time_unix_nano, attributes, ..Event::default() });
+    }
+}
+
 fn of_findings(trace: &Trace<impl Subject>) -> Vec<KeyValue> {
     let Some(first) = trace.findings.first() else { return Vec::new() };
     let lines: Vec<_> = trace.findings.iter().map(|finding| &*finding.summary).collect();
     vec![
-        attribute("podspan.finding", first.code),
+        attribute(FINDING, first.code),
         attribute("podspan.finding.summary", first.summary.clone()),
         attribute("podspan.finding.seconds", first.time.as_seconds()),
         attribute("podspan.findings", lines.join("\n")),
@@ -96,7 +139,7 @@ impl Described for PodStartup {
         }
         root.attributes.extend(self.clock_skew.map(|skew| attribute("podspan.clock_skew_seconds", skew.as_seconds())));
         root.events.extend(self.ready_to_start_containers.map(|at| Event {
-            name: "ready_to_start_containers".to_owned(),
+            name: READY_TO_START.to_owned(),
             time_unix_nano: at.unix_nanos(),
             ..Event::default()
         }));
@@ -139,7 +182,8 @@ fn root_span<S: Described>(trace: &Trace<S>) -> Span {
         trace.reconstructed.then(|| attribute("podspan.reconstructed", true)),
         (trace.omitted_steps > 0).then(|| attribute("podspan.omitted_steps", i64::from(trace.omitted_steps))),
     ];
-    span.attributes.extend(caveats.into_iter().flatten().chain(of_findings(trace)));
+    span.attributes.extend(caveats.into_iter().flatten());
+    add_analysis(&mut span, trace);
     if let Some(Cause { kind, subject, share }) = trace.largest_cause() {
         span.attributes.extend((!subject.is_empty()).then(|| attribute("podspan.cause_subject", subject.to_owned())));
         span.attributes.push(attribute("podspan.cause", kind.to_owned()));
@@ -166,7 +210,7 @@ fn stuck_span(trace: &Trace<impl Subject>) -> Span {
     let mut span = span(trace, id, STUCK, trace.start, trace.as_of);
     span.parent_span_id = trace.root_id.0.to_be_bytes().into();
     span.attributes = names(&trace.subject);
-    span.attributes.extend(of_findings(trace));
+    add_analysis(&mut span, trace);
     if let Some(step) = trace.current_step() {
         span.attributes.push(attribute("podspan.step", step.kind.to_string()));
         span.attributes.extend((!step.subject.is_empty()).then(|| attribute("podspan.subject", step.subject.clone())));
@@ -187,17 +231,18 @@ fn step_spans(trace: &Trace<impl Subject>, due: impl Fn(&StepId) -> bool) -> imp
             critical.extend(step.parent.into_iter().chain([step.id]));
         }
     }
-    let steps = trace.steps.iter().filter(move |step| due(&step.id));
-    steps.map(move |step| step_span(trace, step, critical.contains(&step.id)))
+    let steps = (0..).zip(&trace.steps).filter(move |(_, step)| due(&step.id));
+    steps.map(move |(position, step)| step_span(trace, step, position, critical.contains(&step.id)))
 }
 
-fn step_span(trace: &Trace<impl Subject>, step: &Step, critical: bool) -> Span {
+fn step_span(trace: &Trace<impl Subject>, step: &Step, position: i64, critical: bool) -> Span {
     let mut span = span(trace, step.id, &step.kind, step.start, step.end.unwrap_or(trace.as_of));
     span.parent_span_id = step.parent.unwrap_or(trace.root_id).0.to_be_bytes().into();
     if !step.subject.is_empty() {
         span.attributes.push(attribute("podspan.subject", step.subject.clone()));
     }
     span.attributes.extend([
+        attribute(POSITION, position),
         attribute("podspan.attempt", i64::from(step.attempt)),
         attribute("podspan.source", step.source.name()),
         attribute("podspan.uncertainty_seconds", step.uncertainty.as_seconds()),

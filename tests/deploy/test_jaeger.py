@@ -84,7 +84,8 @@ def test_the_shop_is_found_by_its_own_namespace_and_pod_only(jaeger: Jaeger) -> 
     assert search(jaeger, name, {"k8s.namespace.name": "default", "k8s.pod.name": name}) == [trace]
     assert search(jaeger, name, {"k8s.namespace.name": "other", "k8s.pod.name": name}) == []
     assert search(jaeger, name, {"k8s.namespace.name": "default", "k8s.pod.name": "warm"}) == []
-    assert [field["value"] for log in root(trace)["logs"] for field in log["fields"]] == ["ready_to_start_containers"]
+    events = [field["value"] for log in root(trace)["logs"] for field in log["fields"] if field["key"] == "event"]
+    assert events == ["ready_to_start_containers", *["podspan.advice"] * len(startup["advice"])]
 
 
 def test_a_restart_links_to_the_first_startup(jaeger: Jaeger) -> None:
@@ -107,3 +108,12 @@ def test_subjects_in_span_names_leave_out_what_is_generated(jaeger: Jaeger) -> N
         "dra dra400",
         "volume kube-api-access",
     }
+
+
+@pytest.mark.parametrize("recording", ["shop", "retries", "lost-sandbox", "failures", "crio-attachments"])
+def test_explain_reads_back_what_the_api_gave(jaeger: Jaeger, recording: str) -> None:
+    latest = {startup["pod"]["name"]: startup for startup, _ in replay(jaeger, recording, "--span-subjects")}
+    for name, startup in latest.items():
+        # The recordings' dates are fixed.
+        command = [os.environ["PODSPAN"], "explain", name, "--jaeger", jaeger.ui, "--since=200000h", "--output=json"]
+        assert json.loads(subprocess.check_output(command, env={}))["startups"] == [startup]

@@ -7,7 +7,7 @@
 mod destination;
 mod link;
 mod queue;
-mod tls;
+pub mod tls;
 mod transport;
 
 use opentelemetry_proto::tonic::common::v1::{InstrumentationScope, KeyValue};

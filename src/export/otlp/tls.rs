@@ -11,7 +11,7 @@ use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use super::destination::Signal;
 use crate::export::environment::Environment;
 
-pub fn read(environment: &Environment, signal: Signal) -> Result<ClientConfig> {
+pub(super) fn read(environment: &Environment, signal: Signal) -> Result<ClientConfig> {
     let [authority, certificate, key] = ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"]
         .map(|setting| signal.variable(environment, &format!("OTEL_EXPORTER_OTLP_{setting}")));
 
@@ -46,7 +46,7 @@ pub fn unused() -> ClientConfig {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the one provider in this build")]
-fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+pub fn builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
     ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions of TLS")

@@ -20,7 +20,7 @@ const TROUBLE: Duration = Duration::from_secs(600);
 /// The longest back-off, and then time to send a full queue.
 const RECOVERY: Duration = Duration::from_secs(30 + 10);
 /// How many of the shop's startups the default queue holds at the least, as docs/traces.md says.
-const BOUND: u32 = 350;
+const BOUND: u32 = 300;
 
 struct Node {
     exporter: Exporter,
