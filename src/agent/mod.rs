@@ -1,6 +1,8 @@
 //! The engine with its outputs attached: the exporters, the API and the saved state.
 
 pub mod cluster;
+#[cfg(target_os = "linux")]
+pub mod pod_events;
 mod replicas;
 
 use std::path::Path;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use tokio::sync::{mpsc, watch};
 
 use super::{EngineOptions, interruption};
+use crate::agent::pod_events::{self, PodEvents};
 use crate::agent::{self, Agent};
 use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::{Fact, What};
@@ -41,6 +42,8 @@ pub struct Options {
     state: state::Options,
     #[command(flatten)]
     steps: serve::steps::Options,
+    #[command(flatten)]
+    pod_events: pod_events::Options,
 }
 
 #[derive(clap::Args)]
@@ -69,6 +72,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     serve::steps::start(&options.steps, agent.stores().startups, sender.clone()).await?;
     let (past, mut news) = take_over(&mut agent, options.state, &node, recorder.as_ref()).await?;
     let wants = watch::Sender::new(Wants::default());
+    let pod_events = PodEvents::start(&options.pod_events, options.observe.kubeconfig.clone());
     // Holding a sender keeps the queue open whichever sources run.
     agent.checks.add(observe::spawn(options.observe, past, sender.clone(), wants.subscribe())).await;
     let (api, metrics) = (agent.addresses.api, agent.addresses.metrics);
@@ -83,7 +87,10 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             agent.handle(&entry);
         }
         agent.engine.advance(reading.now);
-        agent.publish().iter().for_each(log);
+        for output in agent.publish() {
+            log(&output);
+            pod_events.iter().for_each(|events| events.note(&output));
+        }
         batching::set(agent.engine.excess_starting_pods());
         if let Some(wanted) = agent.engine.poll_wants() {
             wants.send_replace(wanted);

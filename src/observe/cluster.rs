@@ -28,6 +28,14 @@ pub fn client(config: Config) -> Result<(Client, String), Failure> {
     Ok((client, server))
 }
 
+/// Both steps, for what is not a source.
+pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
+    match credentials(kubeconfig).await.and_then(client) {
+        Ok((client, _)) => Ok(client),
+        Err(Failure::Broken { advice, .. } | Failure::Absent(advice)) => anyhow::bail!(advice),
+    }
+}
+
 /// The watcher resumes a broken stream, and lists when it is too far behind.
 pub fn mends_itself(error: &watcher::Error) -> bool {
     match error {

@@ -30,6 +30,7 @@ use futures::FutureExt;
 use tokio::sync::{mpsc, watch};
 
 use self::checkup::Checkup;
+pub use self::cluster::connect;
 use self::options::SourceName;
 pub use self::options::{ClusterOptions, Options};
 use self::supervisor::{Outlet, supervise};

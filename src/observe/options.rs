@@ -23,7 +23,7 @@ pub struct Options {
 
     /// Credentials for the API server [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, env = "PODSPAN_KUBECONFIG", value_name = "FILE")]
-    pub(super) kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
 
     /// The container runtime's socket [default: that of k3s, RKE2, k0s, MicroK8s, CRI-O or containerd]
     #[arg(long, env = "PODSPAN_RUNTIME_SOCKET", value_name = "PATH")]
