@@ -12,6 +12,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     compile_clients("proto/cri", &out)?;
     compile_clients("proto/containerd", &out)?;
+    compile_clients("proto/prometheus", &out)?;
     if cfg!(feature = "run") {
         // Apart from the rest, as both sets of CRI declarations are the package `runtime.v1`.
         let out = out.join("drive");

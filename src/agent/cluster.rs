@@ -65,6 +65,7 @@ impl ClusterAgent {
             if *leads.get_or_insert_with(|| self.leads()) {
                 self.exporter.export_cluster(&output);
             }
+            self.exporter.note_trouble(&output);
             keep(&self.stores, &output);
         }
     }

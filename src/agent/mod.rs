@@ -179,7 +179,7 @@ async fn start_serving(
     let (stores, health, metrics) = (serve.stores(), Health::default(), exporter.metrics());
     let checks = Checks::default();
     checks.add(exporter.checker()).await;
-    let scrape = move |accept: Option<&str>| metrics.render(accept);
+    let scrape = move |accept: Option<&str>| metrics.scrape(accept);
     let addresses = serve::start(serve, stores.clone(), scrape, health.clone(), checks.clone()).await?;
     Ok((stores, health, checks, addresses))
 }

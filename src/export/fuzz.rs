@@ -30,14 +30,14 @@ pub fn otel(values: [String; 10], options: &Options) -> bool {
 }
 
 pub fn accept(accept: &str) -> bool {
-    let (content_type, body) = Metrics::new().render(Some(accept));
+    let (content_type, body) = Metrics::new(false).render(Some(accept));
     let open_metrics = content_type.contains("openmetrics");
     assert_eq!(body.ends_with("# EOF\n"), open_metrics);
     open_metrics
 }
 
 pub fn export(output: &Output, options: &Options) {
-    let (startup, mut metrics) = (output.startup(), StartupMetrics::new(Metrics::new(), options));
+    let (startup, mut metrics) = (output.startup(), StartupMetrics::new(Metrics::new(false), options));
     let trace = match output {
         Output::Progress(_) => return metrics.progress(startup),
         Output::Stuck(_) => {

@@ -91,7 +91,9 @@ impl Exporter {
     }
 
     fn connect(environment: &Environment, options: &Options, resources: Resources) -> anyhow::Result<Self> {
-        let metrics = Metrics::new();
+        let kinds = [("explicit_bucket_histogram", false), ("base2_exponential_bucket_histogram", true)];
+        let exponential = environment.choice("OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION", &kinds);
+        let metrics = Metrics::new(options.native_histograms || exponential == Some(true));
         let closing = watch::Sender::new(false);
         let mut checkers = Vec::new();
         let mut link = |destination| {
@@ -186,6 +188,11 @@ impl Exporter {
                 self.cluster.rolled_out(rollout, queued.is_some());
             }
         }
+    }
+
+    /// Every replica keeps these gauges, so that an alert lasts while one takes over from another.
+    pub fn note_trouble(&self, output: &ClusterOutput) {
+        self.cluster.note_trouble(output);
     }
 
     /// A replica that stands by reports nothing as under way.

@@ -41,10 +41,19 @@ pub struct Options {
     #[arg(long, env = "PODSPAN_TRACE_AGENT", value_parser = BoolishValueParser::new(), help_heading = "Traces")]
     pub trace_agent: bool,
 
-    /// A first startup meets the SLO if the pod is Ready within this time
+    /// A first startup meets the SLO if the platform's share of it is within this time
     #[arg(long, env = "PODSPAN_SLO_OBJECTIVE", value_name = "DURATION", help_heading = "Metrics")]
     #[arg(default_value = "60s")]
     pub slo_objective: Micros,
+
+    /// Leave these namespaces out of the SLO, and of the alerts about pods in trouble
+    #[arg(long, env = "PODSPAN_SLO_EXCLUDE_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Metrics")]
+    pub slo_exclude_namespace: Vec<String>,
+
+    /// Offer native histograms to a scrape and push exponential ones, and leave out most series that are zero
+    #[arg(long, env = "PODSPAN_NATIVE_HISTOGRAMS", value_parser = BoolishValueParser::new(), help_heading = "Metrics")]
+    pub native_histograms: bool,
 
     /// Labels to add to the metrics of whole startups
     #[arg(long, env = "PODSPAN_METRIC_LABELS", value_name = "LABEL", value_delimiter = ',', help_heading = "Metrics")]

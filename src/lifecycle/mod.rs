@@ -31,7 +31,7 @@ mod rules;
 mod evidence;
 mod layout;
 
-mod analysis;
+pub mod analysis;
 mod correlate;
 
 pub mod cluster;

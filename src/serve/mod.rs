@@ -28,6 +28,7 @@ use axum::body::Body;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use bytes::Bytes;
 use futures::{Stream, TryStreamExt, stream};
 use http::HeaderMap;
 use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
@@ -97,7 +98,7 @@ pub struct Addresses {
 pub async fn start(
     options: &Options,
     stores: Stores,
-    metrics: impl Fn(Option<&str>) -> (&'static str, String) + Clone + Send + Sync + 'static,
+    metrics: impl Fn(Option<&str>) -> (&'static str, Bytes) + Clone + Send + Sync + 'static,
     health: Health,
     checks: Checks,
 ) -> anyhow::Result<Addresses> {
@@ -127,9 +128,9 @@ fn api_routes(options: &Options, stores: Stores, checks: Checks) -> anyhow::Resu
 }
 
 /// In one piece, hyper would take the whole text at once, and a scrape that nobody reads would count as sent.
-fn in_pieces(content_type: &'static str, text: String) -> Response {
+fn in_pieces(content_type: &'static str, text: Bytes) -> Response {
     let (length, piece) = (text.len(), BUFFER_LIMIT as usize);
-    let pieces = (0..length).step_by(piece).map(move |from| text.as_bytes()[from..length.min(from + piece)].to_vec());
+    let pieces = (0..length).step_by(piece).map(move |from| text[from..length.min(from + piece)].to_vec());
     let body = Body::from_stream(stream::iter(pieces.map(std::io::Result::Ok)));
     ([(CONTENT_TYPE, content_type)], [(CONTENT_LENGTH, length)], body).into_response()
 }

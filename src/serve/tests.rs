@@ -33,8 +33,8 @@ fn options() -> Options {
     }
 }
 
-fn echo_accept(accept: Option<&str>) -> (&'static str, String) {
-    ("text/plain", format!("{accept:?}"))
+fn echo_accept(accept: Option<&str>) -> (&'static str, bytes::Bytes) {
+    ("text/plain", format!("{accept:?}").into())
 }
 
 /// Servers that hold `shop-1`, which is Ready, and `shop-2`, which is starting.

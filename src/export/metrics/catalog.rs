@@ -33,6 +33,9 @@ pub const STUCK_ROLLOUTS: &str = "podspan_stuck_rollouts";
 pub const CLUSTER_LEADER: &str = "podspan_cluster_leader";
 pub const CLUSTER_PODS: &str = "podspan_cluster_followed_pods";
 pub const CLUSTER_OVERFLOW: &str = "podspan_cluster_dropped_changes_total";
+pub const TROUBLED_PODS: &str = "podspan_troubled_pods";
+pub const TROUBLED_ROLLOUTS: &str = "podspan_troubled_rollouts";
+pub const START_TIME: &str = "podspan_start_time_seconds";
 pub const SOURCE_UP: &str = "podspan_source_up";
 pub const BUILD_INFO: &str = "podspan_build_info";
 pub const EXPORTED_SPANS: &str = "podspan_exported_spans_total";
@@ -40,6 +43,9 @@ pub const DROPPED_SPANS: &str = "podspan_dropped_spans_total";
 pub const EXPORT_FAILURES: &str = "podspan_export_failures_total";
 pub const QUEUE_SPANS: &str = "podspan_export_queue_spans";
 pub const QUEUE_BYTES: &str = "podspan_export_queue_bytes";
+
+/// With native histograms, a series of these is left out while it is zero.
+pub const SPARSE: &[&str] = &[CRITICAL_PATH, STARTING_PODS, STUCK_PODS, OLDEST_AGE];
 
 /// From 0.5 on these are the kubelet's, so that the two can be compared bucket by bucket.
 const STARTUP_BUCKETS: &[f64] = &[
@@ -71,7 +77,7 @@ pub fn describe() {
     describe_histogram!(
         SLI_DURATION,
         Unit::Seconds,
-        "The Kubernetes pod startup SLI: creation until all containers have started, less pulls and init containers."
+        "The Kubernetes pod startup SLI: until all containers have started, less scheduling, pulls and init containers."
     );
     describe_histogram!(STEP_DURATION, Unit::Seconds, "Length of each step that ended without failure.");
     describe_counter!(STEP_FAILURES, "Failed attempts at a step, those of startups under way included.");
@@ -86,8 +92,8 @@ pub fn describe() {
     );
     describe_counter!(RESTARTS, "Later startups of a pod that have ended.");
     describe_counter!(STUCK_STARTUPS, "First startups that passed the deadline.");
-    describe_counter!(SLO_STARTUPS, "First startups that met or missed the objective, each judged once.");
-    describe_gauge!(SLO_OBJECTIVE, Unit::Seconds, "The time within which a pod should be Ready.");
+    describe_counter!(SLO_STARTUPS, "First startups in which the platform's share met or missed the objective.");
+    describe_gauge!(SLO_OBJECTIVE, Unit::Seconds, "The most time that the platform may add to a startup.");
     describe_gauge!(STUCK_PODS, "Pods that are starting now and are past the deadline, by step.");
     describe_gauge!(OLDEST_AGE, Unit::Seconds, "Age of the oldest startup that each step holds up.");
     describe_gauge!(SANDBOX_FAILING_PODS, "Pods that are starting now and whose sandbox has failed 3 times or more.");
@@ -106,6 +112,9 @@ pub fn describe() {
     describe_gauge!(CLUSTER_LEADER, "Whether this replica is the one that exports.");
     describe_gauge!(CLUSTER_PODS, "Pods that this replica holds in memory.");
     describe_counter!(CLUSTER_OVERFLOW, "Changes to pods that were left out, because too many were being followed.");
+    describe_gauge!(TROUBLED_PODS, "Pods that are failing or late now, or ended so in the last 15 minutes.");
+    describe_gauge!(TROUBLED_ROLLOUTS, "Rollouts that are stuck now.");
+    describe_gauge!(START_TIME, Unit::Seconds, "When this process began, in seconds since 1970.");
     describe_gauge!(SOURCE_UP, "Whether a source of facts is working.");
     describe_gauge!(BUILD_INFO, "Always 1, with podspan's version as a label.");
     describe_counter!(EXPORTED_SPANS, "Spans that the OTLP receiver accepted.");

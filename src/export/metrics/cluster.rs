@@ -3,8 +3,9 @@
 use metrics::{counter, gauge, histogram};
 
 use super::recorder::observe;
+use super::troubles::Trouble;
 use super::{Metrics, catalog};
-use crate::lifecycle::cluster::Census;
+use crate::lifecycle::cluster::{Census, ClusterOutput};
 use crate::lifecycle::object::{DAEMON_SET, DEPLOYMENT, STATEFUL_SET};
 use crate::lifecycle::rollout::Rollout;
 use crate::lifecycle::startup::Startup;
@@ -62,6 +63,11 @@ impl ClusterMetrics {
                     .increment(step.critical.0.cast_unsigned());
             }
         });
+    }
+
+    pub fn note_trouble(&self, output: &ClusterOutput) {
+        let (trace, trouble) = Trouble::in_the_cluster(output);
+        self.0.set_trouble(trace, trouble);
     }
 
     pub fn census(&self, census: &Census, leads: bool) {

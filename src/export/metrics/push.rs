@@ -1,5 +1,6 @@
 //! The same metrics over OTLP: cumulative, with their exemplars, and under their Prometheus names.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use metrics::{Label, Unit};
@@ -12,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::Metrics;
+use super::exponential::{SCALE, ZERO_THRESHOLD};
 use super::recorder::{Distribution, Exemplar, Family, Point, Points};
 use crate::export::otlp::{Link, Request, attribute, scope};
 use crate::system::clock;
@@ -43,7 +45,7 @@ impl Metrics {
     fn request(&self, resource: &Resource) -> Request {
         let families = self.store.snapshot();
         let now = clock::now().unix_nanos();
-        let metrics = families.into_iter().map(|family| metric(family, now)).collect();
+        let metrics = families.into_iter().map(|family| metric(family, self.store.native, now)).collect();
         let message = otlp::ResourceMetrics {
             resource: Some(resource.clone()),
             scope_metrics: vec![otlp::ScopeMetrics { scope: Some(scope()), metrics, ..Default::default() }],
@@ -53,13 +55,17 @@ impl Metrics {
     }
 }
 
-fn metric(family: Family, now: u64) -> otlp::Metric {
+fn metric(family: Family, native: bool, now: u64) -> otlp::Metric {
     let aggregation_temporality = otlp::AggregationTemporality::Cumulative.into();
     let numbers = |points: Vec<_>| points.iter().map(|point| number(point, now)).collect();
     let data = match family.points {
         Points::Gauge(points) => Data::Gauge(otlp::Gauge { data_points: numbers(points) }),
         Points::Counter(points) => {
             Data::Sum(otlp::Sum { data_points: numbers(points), aggregation_temporality, is_monotonic: true })
+        }
+        Points::Histogram(points) if native => {
+            let data_points = points.into_iter().map(|point| exponential(point, now)).collect();
+            Data::ExponentialHistogram(otlp::ExponentialHistogram { data_points, aggregation_temporality })
         }
         Points::Histogram(points) => {
             let data_points = points.into_iter().map(|point| histogram(point, now)).collect();
@@ -92,7 +98,7 @@ fn number(point: &Point<f64>, now: u64) -> otlp::NumberDataPoint {
 }
 
 fn histogram(point: Point<Distribution>, now: u64) -> otlp::HistogramDataPoint {
-    let Distribution { bounds, counts, exemplars, sum } = point.value;
+    let Distribution { bounds, counts, exemplars, sum, .. } = point.value;
     otlp::HistogramDataPoint {
         attributes: attributes(&point.labels),
         start_time_unix_nano: point.since.unix_nanos(),
@@ -104,6 +110,32 @@ fn histogram(point: Point<Distribution>, now: u64) -> otlp::HistogramDataPoint {
         exemplars: exemplars.into_values().map(exemplar).collect(),
         ..Default::default()
     }
+}
+
+fn exponential(point: Point<Distribution>, now: u64) -> otlp::ExponentialHistogramDataPoint {
+    let Distribution { counts, exponential, exemplars, sum, .. } = point.value;
+    let (first, bucket_counts) = exponential.dense();
+    otlp::ExponentialHistogramDataPoint {
+        attributes: attributes(&point.labels),
+        start_time_unix_nano: point.since.unix_nanos(),
+        time_unix_nano: now,
+        count: counts.iter().sum(),
+        sum: Some(sum),
+        scale: SCALE,
+        zero_count: exponential.zero_count,
+        zero_threshold: ZERO_THRESHOLD,
+        // OTLP numbers a bucket by its lower edge.
+        positive: Some(otlp::exponential_histogram_data_point::Buckets { offset: first - 1, bucket_counts }),
+        exemplars: oldest_first(exemplars),
+        ..Default::default()
+    }
+}
+
+/// Prometheus refuses an exemplar that is older than the one before it.
+fn oldest_first(exemplars: BTreeMap<usize, Exemplar>) -> Vec<otlp::Exemplar> {
+    let mut exemplars = Vec::from_iter(exemplars.into_values());
+    exemplars.sort_by_key(|exemplar| exemplar.at);
+    exemplars.into_iter().map(exemplar).collect()
 }
 
 fn exemplar(Exemplar { trace, span, value, at }: Exemplar) -> otlp::Exemplar {

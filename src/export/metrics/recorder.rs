@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex};
 use metrics::{Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Label, Metadata, Recorder, SharedString, Unit};
 
 use super::catalog;
+use super::exponential::Exponential;
+use super::troubles::Troubles;
 use crate::lifecycle::time::Time;
 use crate::lifecycle::trace::{StepId, TraceId};
 use crate::system::clock;
@@ -29,6 +31,9 @@ pub fn observe(histogram: &Histogram, value: f64, span: Option<(TraceId, StepId)
 
 #[derive(Default)]
 pub struct Store {
+    /// Whether histograms go out with exponential buckets, and few series at zero.
+    pub native: bool,
+    pub troubles: Mutex<Troubles>,
     descriptions: Mutex<BTreeMap<String, (Option<Unit>, SharedString)>>,
     counters: Table<AtomicU64>,
     /// The facade keeps a gauge as the bits of an `f64`.
@@ -67,6 +72,7 @@ pub struct Distribution {
     pub bounds: &'static [f64],
     /// Not cumulative, and one more than there are bounds.
     pub counts: Vec<u64>,
+    pub exponential: Exponential,
     /// The latest in each bucket, by its index.
     pub exemplars: BTreeMap<usize, Exemplar>,
     pub sum: f64,
@@ -82,12 +88,24 @@ pub struct Exemplar {
 }
 
 impl Store {
+    pub fn new(native: bool) -> Self {
+        Self { native, ..Self::default() }
+    }
+
     /// Every metric that has a series, by name.
     pub fn snapshot(&self) -> Vec<Family> {
         let counters = self.counters.read(|count| count.load(Relaxed) as f64, Points::Counter);
         let gauges = self.gauges.read(|bits| f64::from_bits(bits.load(Relaxed)), Points::Gauge);
         let histograms = self.histograms.read(|buckets| lock(&buckets.0).clone(), Points::Histogram);
-        let by_name: BTreeMap<_, _> = [counters, gauges, histograms].into_iter().flatten().collect();
+        let troubles = lock(&self.troubles).read(clock::now());
+        let mut by_name: BTreeMap<_, _> = [counters, gauges, histograms, troubles].into_iter().flatten().collect();
+        by_name.retain(|name, points| match points {
+            Points::Counter(points) | Points::Gauge(points) if self.native && catalog::SPARSE.contains(&&**name) => {
+                points.retain(|point| point.value != 0.0);
+                !points.is_empty()
+            }
+            _ => true,
+        });
         by_name.into_iter().map(|(name, points)| self.family(name, points)).collect()
     }
 
@@ -158,6 +176,7 @@ impl Buckets {
         Self(Mutex::new(Distribution {
             bounds,
             counts: vec![0; bounds.len() + 1],
+            exponential: Exponential::default(),
             exemplars: BTreeMap::new(),
             sum: 0.0,
         }))
@@ -169,6 +188,7 @@ impl HistogramFn for Buckets {
         let mut distribution = lock(&self.0);
         let bucket = distribution.bounds.partition_point(|bound| *bound < value);
         distribution.counts[bucket] += 1;
+        distribution.exponential.record(value);
         distribution.sum += value;
         if let Some((trace, span)) = MEASURED_SPAN.get() {
             distribution.exemplars.insert(bucket, Exemplar { trace, span, value, at: clock::now() });

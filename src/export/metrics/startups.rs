@@ -7,9 +7,11 @@ use metrics::{Label, counter, gauge, histogram};
 
 use super::failures::{self, FailureCounts};
 use super::recorder::observe;
+use super::troubles::Trouble;
 use super::under_way::UnderWay;
 use super::{Metrics, catalog};
 use crate::export::options::{MetricLabel, Options};
+use crate::lifecycle::analysis::owner;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::kind;
 use crate::lifecycle::spec::PodSpec;
@@ -31,6 +33,8 @@ pub struct StartupMetrics {
     label_sets: FirstFew<Vec<Label>>,
     foreign_kinds: FirstFew<String>,
     objective: Micros,
+    /// Namespaces whose startups the SLO leaves out.
+    excluded: Vec<String>,
     under_way: UnderWay,
     failures: HashMap<TraceId, FailureCounts>,
     namespaces: FirstFew<String>,
@@ -52,6 +56,7 @@ impl StartupMetrics {
             label_sets: FirstFew::new(options.max_label_values.into()),
             foreign_kinds: FirstFew::new(FOREIGN_KINDS),
             objective: options.slo_objective,
+            excluded: options.slo_exclude_namespace.clone(),
             under_way: UnderWay::default(),
             failures: HashMap::new(),
             namespaces: FirstFew::new(options.max_label_values.into()),
@@ -59,24 +64,27 @@ impl StartupMetrics {
         }
     }
 
+    /// With native histograms, only those that alerts and most panels read.
     pub fn create_series(&self) {
+        let lean = self.metrics.store.native;
         self.metrics.record(|| {
             let _registered = histogram!(catalog::TERMINATION_DURATION);
-            create_at_zero(&self.labels(OTHER, OTHER));
-            for step in kind::ALL {
+            create_at_zero(&self.labels(OTHER, OTHER), lean);
+            for step in kind::ALL.iter().filter(|_| !lean) {
                 counter!(catalog::CRITICAL_PATH, "step" => *step).increment(0);
                 self.under_way.publish(&Label::new("step", *step));
             }
-            create_fixed_series_at_zero();
+            create_fixed_series_at_zero(lean);
             gauge!(catalog::SLO_OBJECTIVE).set(self.objective.as_seconds());
         });
     }
 
     pub fn progress(&mut self, startup: &Startup) {
+        self.note_trouble(startup);
         self.metrics.clone().record(|| {
             if startup.subject.restart.is_none() && !self.failures.contains_key(&startup.trace_id) {
                 // Made early, so that a scrape can see them at zero first.
-                create_at_zero(&self.pod_labels(&startup.subject.spec));
+                create_at_zero(&self.pod_labels(&startup.subject.spec), self.metrics.store.native);
             }
             let step = self.step_label(startup.current_step().map_or(kind::WAIT_UNEXPLAINED, |step| &step.kind));
             self.under_way.put(startup, step);
@@ -107,13 +115,14 @@ impl StartupMetrics {
         if startup.subject.restart.is_none() {
             self.metrics.record(|| {
                 counter!(catalog::STUCK_STARTUPS).increment(1);
-                counter!(catalog::SLO_STARTUPS, "result" => MISSED).increment(1);
+                counter!(catalog::SLO_STARTUPS, "result" => MISSED).increment(self.misses(startup).into());
             });
         }
     }
 
     /// `traced` says that its trace is on its way, so that exemplars may name it.
     pub fn finished(&mut self, startup: &Startup, traced: bool) {
+        self.note_trouble(startup);
         let span = |id| traced.then_some((startup.trace_id, id));
         let counted = self.counted.remove(&startup.trace_id).unwrap_or_default();
         self.count_findings(startup, counted);
@@ -168,13 +177,26 @@ impl StartupMetrics {
     }
 
     fn verdict(&self, startup: &Startup) -> Option<&'static str> {
-        match (startup.outcome, startup.duration() > self.objective) {
-            // It was judged at the deadline.
-            _ if startup.stuck => None,
+        match (startup.outcome, self.misses(startup)) {
+            // One that was stuck was judged at the deadline.
+            _ if startup.stuck || self.is_excluded(startup) => None,
             (Outcome::Ready, false) => Some(MET),
             (Outcome::Ready | Outcome::Failed | Outcome::Deleted, true) => Some(MISSED),
             _ => None,
         }
+    }
+
+    fn misses(&self, startup: &Startup) -> bool {
+        !self.is_excluded(startup) && owner::platform_time(startup) > self.objective
+    }
+
+    fn is_excluded(&self, startup: &Startup) -> bool {
+        self.excluded.contains(&startup.subject.spec.namespace)
+    }
+
+    fn note_trouble(&self, startup: &Startup) {
+        let trouble = Trouble::of_startup(startup, self.objective).filter(|_| !self.is_excluded(startup));
+        self.metrics.set_trouble(startup.trace_id, trouble);
     }
 
     /// Counts each code that is not yet `counted`, and returns them all.
@@ -247,8 +269,8 @@ fn count_restart(startup: &Startup, trigger: Trigger, root: Option<(TraceId, Ste
 }
 
 /// `rate` misses the first rise of a series that it has not seen at zero.
-fn create_at_zero(labels: &[Label]) {
-    for outcome in Outcome::FINAL {
+fn create_at_zero(labels: &[Label], lean: bool) {
+    for outcome in expected_outcomes(lean) {
         counter!(catalog::STARTUPS, with_outcome(labels, outcome)).increment(0);
     }
     for name in [catalog::STARTUP_DURATION, catalog::SLI_DURATION] {
@@ -256,15 +278,19 @@ fn create_at_zero(labels: &[Label]) {
     }
 }
 
-fn create_fixed_series_at_zero() {
+fn expected_outcomes(lean: bool) -> impl Iterator<Item = Outcome> {
+    Outcome::FINAL.into_iter().filter(move |outcome| !lean || *outcome == Outcome::Ready)
+}
+
+fn create_fixed_series_at_zero(lean: bool) {
     for trigger in [Trigger::SandboxLost, Trigger::RestartAllContainers] {
         let labels = vec![Label::new("trigger", trigger.name())];
-        for outcome in Outcome::FINAL {
+        for outcome in expected_outcomes(lean) {
             counter!(catalog::RESTARTS, with_outcome(&labels, outcome)).increment(0);
         }
-        let _registered = histogram!(catalog::RESTART_DURATION, labels);
+        let _registered = (!lean).then(|| histogram!(catalog::RESTART_DURATION, labels));
     }
-    for (step, reasons) in failures::EXPECTED {
+    for (step, reasons) in failures::EXPECTED.iter().filter(|_| !lean) {
         for reason in *reasons {
             counter!(catalog::STEP_FAILURES, "step" => *step, "reason" => *reason).increment(0);
         }
@@ -275,6 +301,7 @@ fn create_fixed_series_at_zero() {
     counter!(catalog::STUCK_STARTUPS).increment(0);
     counter!(catalog::CLOCK_SKEWS).increment(0);
     gauge!(catalog::CLOCK_SKEW).set(0);
+    gauge!(catalog::SANDBOX_FAILING_PODS).set(0);
 }
 
 fn with_outcome(labels: &[Label], outcome: Outcome) -> Vec<Label> {

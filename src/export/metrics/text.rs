@@ -38,7 +38,7 @@ impl Format {
 }
 
 /// The highest weight that the header gives to this type, in one of these versions or in any.
-fn quality(accept: &str, media_type: &str, versions: &[&str]) -> f32 {
+pub fn quality(accept: &str, media_type: &str, versions: &[&str]) -> f32 {
     let of_range = |range: &str| {
         let (name, parameters) = range.split_once(';').unwrap_or((range, ""));
         let parameter = |wanted: &str| {
@@ -90,7 +90,7 @@ impl Exposition<'_> {
     }
 
     fn histogram(&self, out: &mut Formatter<'_>, name: &str, point: &Point<Distribution>) -> fmt::Result {
-        let Distribution { bounds, counts, exemplars, sum } = &point.value;
+        let Distribution { bounds, counts, exemplars, sum, .. } = &point.value;
         let leading: String = point.labels.iter().map(|label| pair(label) + ",").collect();
         let mut total = 0;
         for (bucket, count) in counts.iter().enumerate() {

@@ -34,6 +34,7 @@ async fn both_expositions_match_their_snapshots() {
         let text = metrics.render(accept).1.replace(&format!("\"{}\"", env!("CARGO_PKG_VERSION")), "\"VERSION\"");
         let without_clock = |line: &str| match line.rsplit_once(' ') {
             Some((rest, _)) if line.contains("trace_id") => format!("{rest} 1800000003.000\n"),
+            Some((name @ "podspan_start_time_seconds", _)) => format!("{name} 1800000000\n"),
             _ => format!("{line}\n"),
         };
         text.lines().map(without_clock).collect::<String>()

@@ -3,8 +3,10 @@
 use super::collector::Collector;
 use super::sample::shop;
 use crate::export::Exporter;
+use crate::lifecycle::engine::Output;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::startup::Startup;
+use crate::lifecycle::tests::{recordings, story};
 use crate::lifecycle::trace::{Failure, Outcome};
 use crate::lifecycle::{kind, reason};
 
@@ -48,4 +50,23 @@ async fn a_node_stays_within_each_documented_limit() {
         reason::ALL.iter().for_each(|reason| pass_through(&mut exporter, kind, Some(reason)));
     }
     assert_within(&exporter, "In any case");
+}
+
+#[tokio::test]
+async fn with_native_histograms_a_node_whose_pods_start_has_at_most_a_hundred() {
+    let (collector, _port) = Collector::away();
+    let mut exporter = collector.exporter("grpc", "--native-histograms", &[]);
+    for source in [Source::Pods, Source::Cri, Source::Containerd, Source::Files, Source::Events, Source::Ports] {
+        exporter.source_up(source, true);
+    }
+    for (_, entries) in recordings::all() {
+        let well = |it: &Output| it.startup().outcome == Outcome::Ready && it.startup().findings.is_empty();
+        story::outputs(entries).iter().filter(|it| well(it)).for_each(|output| _ = exporter.export(output));
+    }
+    // A native histogram is one series, where the text has its buckets, its sum and its count.
+    let text = exporter.metrics().render(None).1;
+    let series = text.lines().filter(|line| !["#", "_bucket{", "_seconds_sum"].iter().any(|part| line.contains(part)));
+    let count = series.count();
+    println!("{count} series");
+    assert!((60..=100).contains(&count), "{count} series:\n{text}");
 }

@@ -5,6 +5,7 @@ pub mod after_ready;
 mod blind;
 mod failures;
 mod findings;
+pub mod owner;
 mod remedies;
 mod sli;
 pub mod stopping;

@@ -1,4 +1,4 @@
-//! The official pod startup SLI: creation until every container has started, less pulls and init runs.
+//! The official pod startup SLI: creation until every container has started, less scheduling, pulls and init runs.
 
 use crate::lifecycle::kind;
 use crate::lifecycle::startup::Startup;
@@ -6,7 +6,8 @@ use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::Outcome;
 
 const STATELESS_VOLUMES: [&str; 5] = ["secret", "configMap", "downwardAPI", "emptyDir", "projected"];
-const SUBTRACTED: [&str; 3] = [kind::PULL, kind::WAIT_PULL_QUEUE, kind::INIT];
+/// The SLI is for pods that can be scheduled at once, so a wait for a gate or for room is not part of it.
+const SUBTRACTED: [&str; 4] = [kind::SCHEDULE, kind::PULL, kind::WAIT_PULL_QUEUE, kind::INIT];
 
 /// Unset for a startup that the SLI leaves out. `started` tells when a container had started.
 pub fn measure(startup: &Startup, started: impl Fn(usize) -> Option<Time>) -> Option<Micros> {

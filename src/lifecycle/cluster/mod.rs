@@ -19,6 +19,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 pub use self::census::Census;
 use self::pod::Pod;
+pub use self::scheduling::REASON as UNSCHEDULABLE_REASON;
 use self::table::{PodTable, WorkloadKey, key_of};
 use self::workload::{OpenRollout, Workload};
 use super::fact::{Fact, What};

@@ -15,7 +15,7 @@ use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Finding, Outcome};
 use crate::lifecycle::{code, kind};
 
-const REASON: &str = "podspan.unschedulable.reason";
+pub const REASON: &str = "podspan.unschedulable.reason";
 const MESSAGE: &str = "podspan.unschedulable.message";
 const AUTOSCALER: &str = "podspan.autoscaler";
 const GRACE: &str = "podspan.grace_period_seconds";
