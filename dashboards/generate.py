@@ -6,7 +6,7 @@ from pathlib import Path
 
 from panels import NONE_IS_GOOD, Json, Query, dashboard, graph, heatmap, ranking, stat, thresholds
 
-# The same target as in deploy/rules/podspan.rules.yaml.
+# The same target as in deploy/rules/podspan.rules.yaml. The chart replaces it in both.
 ERROR_BUDGET = 0.01
 OFFICIAL_OBJECTIVE_SECONDS = 5
 RANGE = "$__range"
@@ -45,15 +45,20 @@ def share(metric: str, where: str, over: str) -> str:
     return f"{increase(metric, where, over=over)} / {increase(metric, over=over)}"
 
 
+def quantile(fraction: float, native: str, classic: str) -> str:
+    """Prometheus holds a histogram in one form or the other."""
+    return f"histogram_quantile({fraction}, {native}) or histogram_quantile({fraction}, {classic})"
+
+
 def percentiles(histogram: str, where: str = "") -> list[Query]:
-    buckets = rate(f"{histogram}_bucket", where, by="le")
-    return [Query(f"histogram_quantile({p / 100}, {buckets})", f"p{p}", exemplars=p == 99) for p in (99, 90, 50)]
+    forms = rate(histogram, where), rate(f"{histogram}_bucket", where, by="le")
+    return [Query(quantile(p / 100, *forms), f"p{p}", exemplars=p == 99) for p in (99, 90, 50)]
 
 
 def slowest(by: str, where: str = "") -> str:
-    buckets = increase(f"{READY}_bucket", where, f"{by}, le", RANGE)
+    forms = increase(READY, where, by, RANGE), increase(f"{READY}_bucket", where, f"{by}, le", RANGE)
     # The comparison drops the NaN of whatever started no pod.
-    return f"sort_desc(topk(10, histogram_quantile(0.9, {buckets}) > 0))"
+    return f"sort_desc(topk(10, ({quantile(0.9, *forms)}) > 0))"
 
 
 def by_step(metric: str) -> Query:
@@ -98,6 +103,7 @@ def fleet() -> Json:
     on_target = thresholds("red", (1 - ERROR_BUDGET, "green"))
     # Prometheus 3 stores the edge as 5.0, and earlier versions as it was scraped.
     within = increase(f"{OFFICIAL}_bucket", f'le=~"{OFFICIAL_OBJECTIVE_SECONDS}(.0)?"', over=RANGE)
+    native_within = f"histogram_fraction(0, {OFFICIAL_OBJECTIVE_SECONDS}, {increase(OFFICIAL, over=RANGE)})"
     missed = share(SLO, 'result="missed"', "30d")
     unready = increase(
         "podspan_startups_total", 'workload!="", outcome=~"failed|deleted"', "namespace, workload", RANGE
@@ -109,7 +115,7 @@ def fleet() -> Json:
         [
             stat(
                 "Ready within the objective",
-                "The share of first startups in the time range that met `--slo-objective`. A stuck pod is a miss.",
+                "The share of first startups in the time range in which the platform took at most `--slo-objective`.",
                 "percentunit",
                 Query(share(SLO, 'result="met"', RANGE)),
                 on_target,
@@ -118,12 +124,12 @@ def fleet() -> Json:
                 "Official SLI within 5 s",
                 "The share of stateless pods in the time range that met Kubernetes' own objective.",
                 "percentunit",
-                Query(f"{within} / {increase(f'{OFFICIAL}_count', over=RANGE)}"),
+                Query(f"{native_within} or {within} / {increase(f'{OFFICIAL}_count', over=RANGE)}"),
                 on_target,
             ),
             stat(
                 "Error budget left",
-                "Of the 1% of startups that may miss the objective in 30 days. Negative once it is overspent.",
+                "Of the startups that may miss the objective in 30 days. Negative once it is overspent.",
                 "percentunit",
                 Query(f"1 - {missed} / {ERROR_BUDGET}"),
                 thresholds("red", (0, "orange"), (0.25, "green")),
@@ -132,7 +138,7 @@ def fleet() -> Json:
                 "Stuck now",
                 "Pods that are still starting after `--stuck-after`.",
                 "short",
-                Query(total(series("podspan_stuck_pods"))),
+                Query(f"{total(series('podspan_stuck_pods'))} or 0 * group({series('podspan_build_info')})"),
                 NONE_IS_GOOD,
             ),
         ],
@@ -146,7 +152,7 @@ def fleet() -> Json:
             ),
             graph(
                 "Official startup SLI",
-                f"Until a stateless pod's containers have started, less pulls and init containers. {OPEN_A_TRACE}",
+                f"Until a stateless pod's containers run, less scheduling, pulls and init containers. {OPEN_A_TRACE}",
                 "s",
                 *percentiles(OFFICIAL),
                 Query(
@@ -220,7 +226,7 @@ def step_row(name: str, covers: str, kinds: str, failures: str = "") -> list[Jso
         heatmap(
             f"{name}: durations",
             f"{covers} Only steps that ended well. {OPEN_A_TRACE}",
-            increase(f"{histogram}_bucket", where, by="le"),
+            f"{increase(histogram, where)} or {increase(f'{histogram}_bucket', where, by='le')}",
         ),
         graph(f"{name}: percentiles", f"{covers} {OPEN_A_TRACE}", "s", *percentiles(histogram, where)),
         graph(
@@ -256,7 +262,7 @@ def steps() -> Json:
 
 
 def agent() -> Json:
-    sources = series("podspan_source_up")
+    sources, explained = series("podspan_source_up"), 'step!="wait.unexplained"'
     return dashboard(
         "agent",
         "Whether podspan itself can see, and whether what it sees gets out.",
@@ -273,7 +279,7 @@ def agent() -> Json:
                 "Unexplained time",
                 "The share of the critical path in the time range that no source accounted for.",
                 "percentunit",
-                Query(share(CRITICAL_PATH, 'step="wait.unexplained"', RANGE)),
+                Query(f"1 - {share(CRITICAL_PATH, explained, RANGE)}"),
                 thresholds("green", (0.05, "orange")),
             ),
             stat(

@@ -43,6 +43,28 @@ rules:
     resources: [persistentvolumeclaims]
     verbs: [get]
 ---
+# Source: podspan/templates/users.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "podspan-user.podspan"
+  labels:
+    app.kubernetes.io/instance: podspan
+    app.kubernetes.io/name: podspan
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  # So that status notices a node with no agent.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  # So that explain can say why a Deployment has no pods.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get]
+---
 # Source: podspan/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -60,6 +82,25 @@ subjects:
   - kind: ServiceAccount
     name: "podspan"
     namespace: "podspan"
+
+---
+# Source: podspan/templates/users.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "podspan-user"
+  namespace: "podspan"
+  labels:
+    app.kubernetes.io/instance: podspan
+    app.kubernetes.io/name: podspan
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
 
 ---
 # Source: podspan/templates/daemonset.yaml
@@ -137,6 +178,8 @@ spec:
               value: "/var/lib/cni/results"
             - name: PODSPAN_CONTAINER_LOG_ROOT
               value: "/var/log/containers"
+            - name: PODSPAN_HISTORY_BYTES
+              value: "33554432"
             - name: PODSPAN_KUBELET_ROOT
               value: "/var/lib/kubelet"
             - name: PODSPAN_LOG_FORMAT

@@ -37,6 +37,8 @@ host:
   paths: {}
   # Writes to /var/lib/podspan/agent, so that a restart loses no startup and a new node's first pods are reported.
   state: true
+  # How much of that directory finished startups and terminations may take.
+  historyMiB: 32
   # Where SELinux is enforcing, reading the node takes {type: spc_t}, which openshift sets.
   seLinuxOptions: {}
 
@@ -86,12 +88,31 @@ metrics:
   # `namespace`, `workload` or both, on the metrics of whole startups.
   labels: [namespace, workload]
   maxLabelValues: 50
+  # Far fewer series, if Prometheus takes native histograms. One that does not still gets the classic buckets.
+  nativeHistograms: false
 
 api:
   # Always on loopback, so that it is reached only by port-forward.
   port: 9465
 
+# One Event on each slow or stuck pod, so that `kubectl describe pod` gives the cause. Grants `create` on Events.
+podEvents:
+  enabled: false
+  slowerThan: 30s
+  # For each node.
+  perMinute: 10
+
+users:
+  # These groups may run `podspan explain`, `top` and `status`, and so read every namespace's pods and startups.
+  groups: []
+
+# The most time that the platform may add to a startup.
 sloObjective: 60s
+slo:
+  # The share of startups that should meet it in 30 days.
+  target: 0.99
+  # These count for neither the SLO nor the agents' alerts about pods.
+  excludeNamespaces: []
 stuckAfter: 5m
 logFormat: json
 # Where the page links to a trace, such as https://jaeger.example.com/trace/{traceId}.
@@ -107,6 +128,8 @@ prometheusRule:
   labels: {}
   # Also alert on pods that are never scheduled. Needs kube-state-metrics, and `cluster` has its own alert for that.
   unscheduled: false
+  # Where docs/runbook.md is published. Each alert's runbook_url is this and an anchor.
+  runbookUrl: ""
 
 # ConfigMaps for Grafana's dashboard sidecar.
 dashboards:

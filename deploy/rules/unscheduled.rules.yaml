@@ -5,7 +5,8 @@ groups:
       - alert: PodspanPodNeverScheduled
         expr: max by (namespace, pod) (kube_pod_status_scheduled{condition="false"}) == 1
         for: 15m
-        labels: {severity: warning}
+        labels: {severity: warning, owner: platform}
         annotations:
           summary: A pod has not been given a node.
-          description: "{{ $labels.namespace }}/{{ $labels.pod }} is unscheduled, which the startup SLO does not count yet."
+          description: "{{ $labels.namespace }}/{{ $labels.pod }} is unscheduled."
+          runbook_url: docs/runbook.md#podspanpodneverscheduled

@@ -220,3 +220,40 @@ def test_a_package_holds_the_projects_rules_and_dashboards(tmp_path: Path) -> No
     assert {name: json.loads(text) for each in maps for name, text in each["data"].items()} == {
         f"podspan-{file.name}": json.loads(file.read_text()) for file in ROOT.glob("dashboards/*.json")
     }
+
+
+def test_the_slo_and_the_runbook_reach_the_rules_the_dashboard_and_the_agent() -> None:
+    values = MONITORING | {
+        "slo": {"target": "0.995", "excludeNamespaces": ["ci", "batch"]},
+        "prometheusRule": {"enabled": True, "runbookUrl": "https://wiki.example.com/podspan"},
+    }
+    [rules] = render(values, "PrometheusRule")
+    alerts = [rule for group in rules["spec"]["groups"] for rule in group["rules"] if "alert" in rule]
+    budgets = re.findall(r"\* (0\.\d+)", " ".join(alert["expr"] for alert in alerts))
+    assert budgets == ["0.005"] * 8
+    assert {alert["annotations"]["runbook_url"].split("#")[0] for alert in alerts} == {
+        "https://wiki.example.com/podspan"
+    }
+    fleet = json.dumps(render(values, "ConfigMap")[0])
+    assert ("/ 0.005" in fleet, "0.995," in fleet, "/ 0.01" in fleet) == (True, True, False)
+    assert variables(pod(values))["PODSPAN_SLO_EXCLUDE_NAMESPACE"] == "ci,batch"
+
+
+def test_on_openshift_the_alerts_name_the_started_pods_namespace() -> None:
+    values = {"host": {"preset": "openshift"}, "prometheusRule": {"enabled": True}, "cluster": {"enabled": True}}
+    [rules] = render(values, "PrometheusRule")
+    assert set(re.findall(r"\w*namespace", json.dumps(rules["spec"]))) == {"exported_namespace"}
+
+
+def test_the_agent_may_write_only_if_events_on_pods_are_asked_for() -> None:
+    for enabled in (False, True):
+        values = {"podEvents": {"enabled": enabled}}
+        [role] = [each for each in render(values, "ClusterRole") if each["metadata"]["name"] == "podspan.123"]
+        assert any("create" in rule["verbs"] for rule in role["rules"]) == enabled
+        assert ("PODSPAN_POD_EVENTS" in variables(pod(values))) == enabled
+
+
+def test_values_that_an_earlier_release_did_not_have_may_be_missing() -> None:
+    """As after `helm upgrade --reuse-values`."""
+    missing = {"slo": None, "podEvents": None, "users": None, "host": {"historyMiB": None}}
+    assert render(MONITORING | missing, "PrometheusRule") == render(MONITORING, "PrometheusRule")

@@ -63,3 +63,9 @@ def test_rules_name_only_metrics_that_the_agent_has() -> None:
     catalog = (ROOT / "src/export/metrics/catalog.rs").read_text()
     assert used
     assert {name for name in used if f'"{name.removesuffix("_total")}' not in catalog} == set()
+
+
+@pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
+def test_an_alert_has_an_owner_and_links_to_its_entry(rule: dict) -> None:
+    assert rule["labels"].get("owner") == "platform" or "namespace, workload, finding, owner" in rule["expr"]
+    assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['alert'].lower()}"

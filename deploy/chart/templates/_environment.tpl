@@ -6,7 +6,16 @@
   "PODSPAN_API_LISTEN" (printf "127.0.0.1:%d" (int .Values.api.port))
   "PODSPAN_METRIC_LABELS" (join "," .Values.metrics.labels)
   "PODSPAN_SLO_OBJECTIVE" .Values.sloObjective
+  "PODSPAN_SLO_EXCLUDE_NAMESPACE" (join "," (.Values.slo).excludeNamespaces)
 -}}
+{{- if (.Values.podEvents).enabled -}}
+{{-   $_ := set $settings "PODSPAN_POD_EVENTS" true -}}
+{{-   $_ := set $settings "PODSPAN_POD_EVENTS_SLOWER_THAN" .Values.podEvents.slowerThan -}}
+{{-   $_ := set $settings "PODSPAN_POD_EVENTS_PER_MINUTE" (int .Values.podEvents.perMinute) -}}
+{{- end -}}
+{{- if hasKey .Values.host "historyMiB" -}}
+{{-   $_ := set $settings "PODSPAN_HISTORY_BYTES" (toString (mul .Values.host.historyMiB 1048576)) -}}
+{{- end -}}
 {{- range include "podspan.hostMounts" . | fromJsonArray -}}
 {{-   $_ := set $settings (printf "PODSPAN_%s" (.name | upper | replace "-" "_")) (.setting | default .path) -}}
 {{- end -}}
@@ -23,6 +32,7 @@
 {{- with $root := first . -}}
 {{- $_ := merge $settings (dict
   "PODSPAN_MAX_LABEL_VALUES" (toJson .Values.metrics.maxLabelValues)
+  "PODSPAN_NATIVE_HISTOGRAMS" .Values.metrics.nativeHistograms
   "PODSPAN_STUCK_AFTER" .Values.stuckAfter
   "PODSPAN_TRACE_SAMPLE_RATIO" (toJson .Values.traces.sampleRatio)
   "PODSPAN_TRACE_KEEP_SLOWER_THAN" .Values.traces.keepSlowerThan

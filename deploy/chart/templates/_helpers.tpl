@@ -121,3 +121,18 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 {{- define "podspan.hasCluster" -}}
 {{- if (.Values.cluster).enabled }}true{{ end -}}
 {{- end }}
+
+{{/* The share of startups that may miss the objective. */}}
+{{- define "podspan.errorBudget" -}}
+{{- subf 1 ((.Values.slo).target | default 0.99) -}}
+{{- end }}
+
+{{/* OpenShift's Prometheus puts the agent's namespace in `namespace`, and moves the started pod's. Takes the root context and a text. */}}
+{{- define "podspan.withPodsNamespace" -}}
+{{- $text := last . -}}
+{{- if eq (first .).Values.host.preset "openshift" -}}
+{{-   $text = regexReplaceAll "namespace(,\\s+workload)" $text "exported_namespace${1}" | replace "{{namespace}}" "{{exported_namespace}}" -}}
+{{-   $text = regexReplaceAll "labels\\.namespace(\\s+}}(\\s+with|\\s+that|/{{\\s+.labels\\.workload))" $text "labels.exported_namespace${1}" -}}
+{{- end -}}
+{{- $text -}}
+{{- end }}

@@ -1,10 +1,9 @@
 {{- if .Values.dashboards.enabled }}
 {{- range list "fleet" "steps" "agent" }}
 {{- $dashboard := $.Files.Get (printf "dashboards/%s.json" .) }}
-{{- /* OpenShift's Prometheus puts the agent's namespace in `namespace`, and moves the started pod's. */}}
-{{- if eq $.Values.host.preset "openshift" }}
-{{-   $dashboard = $dashboard | replace "namespace, workload" "exported_namespace, workload" | replace "{{namespace}}" "{{exported_namespace}}" }}
-{{- end }}
+{{- $budget := include "podspan.errorBudget" $ }}
+{{- $dashboard = $dashboard | replace "/ 0.01" (print "/ " $budget) | replace "\"value\": 0.99," (printf "\"value\": %v," (subf 1 $budget)) }}
+{{- $dashboard = include "podspan.withPodsNamespace" (list $ $dashboard) }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -15,5 +15,10 @@ metadata:
     {{- include "podspan.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
   groups:
-    {{- required "the chart's link to deploy/rules is broken: use a whole checkout" $groups | toYaml | nindent 4 }}
+    {{- $rules := required "the chart's link to deploy/rules is broken: use a whole checkout" $groups | toYaml }}
+    {{- $rules = $rules | replace "* 0.01" (print "* " (include "podspan.errorBudget" .)) }}
+    {{- with .Values.prometheusRule.runbookUrl }}
+    {{-   $rules = $rules | replace "docs/runbook.md#" (print . "#") }}
+    {{- end }}
+    {{- include "podspan.withPodsNamespace" (list . $rules) | nindent 4 }}
 {{- end }}

@@ -32,6 +32,11 @@ rules:
     resources: [persistentvolumeclaims]
     verbs: [get]
   {{- end }}
+  {{- if (.Values.podEvents).enabled }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
   {{- if and (eq .Values.host.preset "openshift") (eq .Values.mode "host") }}
   # No other built-in constraint allows host mounts, hostPID and a seccomp profile together.
   - apiGroups: [security.openshift.io]

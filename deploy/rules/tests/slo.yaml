@@ -16,21 +16,24 @@ tests:
       - eval_time: 10m
         alertname: PodspanErrorBudgetBurn
         exp_alerts:
-          - exp_labels: {job: podspan, severity: critical, window: 1h}
+          - exp_labels: {job: podspan, severity: critical, window: 1h, owner: platform}
             exp_annotations:
               summary: Too many pods start late or not at all.
               description: "20% of startups missed the objective in the last 1h."
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn
       - eval_time: 20m
         alertname: PodspanErrorBudgetBurn
         exp_alerts:
-          - exp_labels: {job: podspan, severity: critical, window: 1h}
+          - exp_labels: {job: podspan, severity: critical, window: 1h, owner: platform}
             exp_annotations:
               summary: Too many pods start late or not at all.
               description: "20% of startups missed the objective in the last 1h."
-          - exp_labels: {job: podspan, severity: critical, window: 6h}
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn
+          - exp_labels: {job: podspan, severity: critical, window: 6h, owner: platform}
             exp_annotations:
               summary: Too many pods start late or not at all.
               description: "20% of startups missed the objective in the last 6h."
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn
 
   - name: 8% pages only through the six-hour window
     input_series:
@@ -43,10 +46,11 @@ tests:
       - eval_time: 30m
         alertname: PodspanErrorBudgetBurn
         exp_alerts:
-          - exp_labels: {job: podspan, severity: critical, window: 6h}
+          - exp_labels: {job: podspan, severity: critical, window: 6h, owner: platform}
             exp_annotations:
               summary: Too many pods start late or not at all.
               description: "8% of startups missed the objective in the last 6h."
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn
 
   - name: 4% warns after an hour
     input_series:
@@ -59,10 +63,11 @@ tests:
       - eval_time: 70m
         alertname: PodspanErrorBudgetBurn
         exp_alerts:
-          - exp_labels: {job: podspan, severity: warning, window: 1d}
+          - exp_labels: {job: podspan, severity: warning, window: 1d, owner: platform}
             exp_annotations:
               summary: Too many pods start late or not at all.
               description: "4% of startups missed the objective in the last 1d."
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn
 
   - name: 2% warns after three hours
     input_series:
@@ -75,10 +80,11 @@ tests:
       - eval_time: 190m
         alertname: PodspanErrorBudgetBurn
         exp_alerts:
-          - exp_labels: {job: podspan, severity: warning, window: 3d}
+          - exp_labels: {job: podspan, severity: warning, window: 3d, owner: platform}
             exp_annotations:
               summary: Too many pods start late or not at all.
               description: "2% of startups missed the objective in the last 3d."
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn
 
   - name: 0.5% is within the budget
     input_series:
@@ -99,10 +105,11 @@ tests:
       - eval_time: 7m
         alertname: PodspanErrorBudgetBurn
         exp_alerts:
-          - exp_labels: {job: podspan, severity: critical, window: 1h}
+          - exp_labels: {job: podspan, severity: critical, window: 1h, owner: platform}
             exp_annotations:
               summary: Too many pods start late or not at all.
               description: "50% of startups missed the objective in the last 1h."
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn
       - {eval_time: 14m, alertname: PodspanErrorBudgetBurn, exp_alerts: []}
 
   - name: four misses in an idle cluster are too few
@@ -127,10 +134,11 @@ tests:
       - eval_time: 52m
         alertname: PodspanErrorBudgetBurn
         exp_alerts:
-          - exp_labels: {job: podspan, severity: critical, window: 1h}
+          - exp_labels: {job: podspan, severity: critical, window: 1h, owner: platform}
             exp_annotations:
               summary: Too many pods start late or not at all.
               description: "100% of startups missed the objective in the last 1h."
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn
 
   - name: an agent's restart is no miss
     input_series:
@@ -150,3 +158,19 @@ tests:
         values: 0x60
     alert_rule_test:
       - {eval_time: 1h, alertname: PodspanErrorBudgetBurn, exp_alerts: []}
+
+  - name: a new node's first pods all missed before its first scrape
+    input_series:
+      - series: podspan_slo_startups_total{job="podspan", instance="a", result="missed"}
+        values: _x70 6x10
+      - series: podspan_start_time_seconds{job="podspan", instance="a"}
+        values: _x70 4190x10
+    alert_rule_test:
+      - eval_time: 73m
+        alertname: PodspanErrorBudgetBurn
+        exp_alerts:
+          - exp_labels: {job: podspan, severity: critical, window: 1h, owner: platform}
+            exp_annotations:
+              summary: Too many pods start late or not at all.
+              description: "100% of startups missed the objective in the last 1h."
+              runbook_url: docs/runbook.md#podspanerrorbudgetburn

@@ -14,7 +14,8 @@ tests:
       - eval_time: 16m
         alertname: PodspanPodNeverScheduled
         exp_alerts:
-          - exp_labels: {namespace: shop, pod: huge, severity: warning}
+          - exp_labels: {namespace: shop, pod: huge, severity: warning, owner: platform}
             exp_annotations:
               summary: A pod has not been given a node.
-              description: "shop/huge is unscheduled, which the startup SLO does not count yet."
+              description: "shop/huge is unscheduled."
+              runbook_url: docs/runbook.md#podspanpodneverscheduled
