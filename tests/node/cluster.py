@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import subprocess
 import tarfile
@@ -19,6 +20,10 @@ CHART = HERE.parents[1] / "deploy/chart"
 
 def import_image(lab: Lab, folder: Path) -> None:
     """Gives every node the chart's default image: the binary and its libraries, run as the Dockerfile runs it."""
+    if built := os.environ.get("IMAGE_ARCHIVE"):
+        for node in lab.nodes():
+            node.run("ctr", "--namespace", "k8s.io", "images", "import", Path(built).resolve())
+        return
     layer = io.BytesIO()
     with tarfile.open(fileobj=layer, mode="w", dereference=True) as tar:
         tar.add(PODSPAN, "usr/local/bin/podspan")
