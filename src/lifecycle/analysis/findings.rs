@@ -159,9 +159,13 @@ impl History<'_> {
             let admit = self.operations.iter().find(|it| it.kind == kind::ADMIT);
             let time = admit.map_or(length(first), |admit| admit.start.best.since(first.start.best));
             let (stopping, retry) = (words::seconds(length(first)), words::seconds(time - length(first)));
-            let summary = format!(
-                "The static pod waited {stopping} s for its earlier version to stop, and {retry} s more for the kubelet to try again"
-            );
+            let summary = if time > length(first) {
+                format!(
+                    "The static pod waited {stopping} s for its earlier version to stop, and {retry} s more for the kubelet to try again"
+                )
+            } else {
+                format!("The static pod waited {stopping} s for the kubelet to finish with its earlier version")
+            };
             return Some(self.diagnosis(code::PREDECESSOR_STOPPING, &first.subject, time, summary));
         }
         let stages = [

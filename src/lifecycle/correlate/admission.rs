@@ -63,6 +63,11 @@ fn schedule(window: &EvidenceWindow<'_>, created: Bounds, arrival: Bounds) -> Op
 
 /// The wait of a static pod whose earlier version stopped after its manifest was read.
 fn predecessor(window: &EvidenceWindow<'_>, arrival: Bounds) -> Option<Operation> {
+    // Under the same UID it starts only in the housekeeping that follows the earlier one's end.
+    let made = window.pod.directory.filter(|made| window.pod.put_back && made.since(arrival.best) > window.lateness());
+    if let Some(made) = made {
+        return Some(Operation::new(kind::WAIT_PREDECESSOR, &window.spec.name, arrival, Some(Bounds::file(made))));
+    }
     let (uid, stopped) = window.pod.predecessor.as_ref().filter(|(_, stopped)| stopped.best > arrival.best)?;
     let mut wait = Operation::new(kind::WAIT_PREDECESSOR, &window.spec.name, arrival, Some(*stopped));
     wait.set("podspan.predecessor.uid", &**uid);

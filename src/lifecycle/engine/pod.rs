@@ -107,6 +107,7 @@ impl Pod {
         if put_back && !matches!(self.state, TrackingState::Starting(_)) {
             (self.state, self.first_trace, self.latest) = (TrackingState::Unknown, Some(trace()), None);
             (self.evidence.stop, self.stopped) = Default::default();
+            self.evidence.put_back = true;
         } else {
             self.spec = Some(known);
         }
@@ -125,7 +126,9 @@ impl Pod {
     pub fn forget_if_gone(&mut self, node: &Node) {
         if self.gone.is_some() && matches!(self.state, TrackingState::Settled { .. }) && !self.is_stopping() {
             self.sandbox_stopped = stop::sandbox_stopped(&self.evidence, node).or(self.sandbox_stopped);
-            self.evidence = Evidence::default();
+            // A static pod that is put back may have its directory before its mirror.
+            let directory = self.evidence.directory.filter(|&made| Some(made) > self.gone);
+            self.evidence = Evidence { directory, ..Evidence::default() };
         }
     }
 
@@ -157,7 +160,9 @@ impl Pod {
             return;
         }
         let arrival = correlate::arrival(spec, &self.evidence).best;
-        let runs = status.containers.iter().filter_map(|container| container.current.as_ref()?.started);
+        let runs = status.containers.iter().filter_map(|container| container.current.as_ref());
+        // The first status of a manifest that was put back may still show the containers that stopped with it.
+        let runs = runs.filter(|run| !(self.evidence.put_back && run.exit.is_some())).filter_map(|run| run.started);
         let ran_before_it_arrived =
             spec.mirror.is_some() && runs.min().is_some_and(|second| second + Micros::SECOND < arrival);
         let began = coverage.began.unwrap_or(arrival);

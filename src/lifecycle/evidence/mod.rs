@@ -52,6 +52,8 @@ pub struct Evidence {
     pub stop: StopEvidence,
     /// For a static pod: the UID of its earlier version, and when the last of that stopped.
     pub predecessor: Option<(String, Bounds)>,
+    /// It is a static pod whose manifest was removed and put back unchanged, so it has the same UID.
+    pub put_back: bool,
     /// The latest account of each Event, oldest first.
     pub warnings: Vec<(Time, Warning)>,
     pub reported: Vec<(Time, ReportedStep)>,

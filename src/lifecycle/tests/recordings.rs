@@ -19,7 +19,7 @@ pub fn all() -> Vec<(String, Vec<Entry>)> {
 }
 
 pub fn named(name: &str) -> Vec<Entry> {
-    read(&folder().join(name).with_extension("jsonl"))
+    read(&folder().join(format!("{name}.jsonl")))
 }
 
 fn folder() -> PathBuf {
@@ -56,5 +56,16 @@ fn the_ids_are_those_of_the_first_release() {
     ] {
         let step = startup.steps.iter().find(|step| step.kind == kind && step.subject == subject).unwrap();
         assert_eq!(step.id.to_string(), id, "{kind} {subject}");
+    }
+}
+
+#[test]
+fn a_manifest_that_is_put_back_is_a_new_startup_with_no_time_unexplained() {
+    for name in ["kubelet-1.36-identity", "crio-identity-put-back-early"] {
+        let mut startups = last_accounts(outputs(named(name)));
+        startups.retain(|startup| startup.subject.spec.name == "fixed-lab-node");
+        assert_eq!(Vec::from_iter(startups.iter().map(|startup| startup.outcome.name())), ["ready"; 3], "{name}");
+        let mut steps = startups.iter().flat_map(|startup| &startup.steps);
+        assert_eq!(steps.find(|step| step.kind == "wait.unexplained" || step.failure.is_some()), None, "{name}");
     }
 }
