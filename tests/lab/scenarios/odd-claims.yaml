@@ -1,6 +1,7 @@
 # A hostPath claim gets no directory. Of two claims the first hangs, and its directory sorts last.
 # after 0 kubectl wait --for condition=PodScheduled pod/one-hangs pod/local-and-hung
-# after 7 kubectl delete pod one-hangs local-and-hung --wait=false
+# after 0 sleep 6
+# after 0 kubectl delete pod one-hangs local-and-hung --wait=false
 # expect local-and-slow volume/local 0 0.1
 # absent local-and-slow volume.attach
 # absent local-and-hung volume.attach
