@@ -121,10 +121,11 @@ def test_the_next_agent_counts_and_exports_each_startup_once(node: Node, ending:
     second = node.agent("--stuck-after", "6s", "--record", node.folder / "second.jsonl")
     await_count(second, len(caught + unseen) + 1)
 
-    expected = dict.fromkeys(crowd.names(caught + unseen), "ready")
+    # The early ones come from the first agent's history.
+    expected = dict.fromkeys(crowd.names(early + caught + unseen), "ready")
     assert outcomes(second) == expected | {f"{ending}-stuck": "starting", f"{ending}-doomed": "deleted"}
     assert (second.sum("podspan_stuck_startups_total"), second.sum("podspan_stuck_pods")) == (0, 1)
-    assert all(startup["reconstructed"] for startup in startups(second))
+    assert {each["pod"]["name"] for each in startups(second) if not each.get("reconstructed")} == {*crowd.names(early)}
     assert missing_despite_evidence(node.judge(caught + unseen, startups(second))) == []
     crowd.delete(lab, [stuck])
     everyone = dict.fromkeys(crowd.names([*early, *caught, *unseen, stuck, doomed]), 1)
@@ -138,7 +139,9 @@ def test_the_next_agent_counts_and_exports_each_startup_once(node: Node, ending:
     third = node.agent()
     crowd.start(lab, [crowd.pod(f"{ending}-last")])
     time.sleep(6)
-    assert outcomes(third) == {f"{ending}-last": "ready"}
+    deleted = dict.fromkeys(crowd.names([stuck, doomed]), "deleted")
+    assert outcomes(third) == expected | deleted | {f"{ending}-last": "ready"}
+    assert third.sum("podspan_startups_total") == 1
     assert node.receiver.roots(f"{ending}-") == everyone | {f"{ending}-last": 1}
 
 
