@@ -22,8 +22,9 @@ from images import TOOLS
 ROOT = HERE.parents[1]
 PROMETHEUS, ALERTMANAGER = "127.0.0.1:9090", "127.0.0.1:9093"
 NODE = "lab-node"
-# Debian builds Prometheus without its OTLP receiver.
+# Debian builds Prometheus 3.5, and without its OTLP receiver.
 BROUGHT = Path(os.environ.get("LAB_BINARIES", TOOLS / "brought"), "prometheus")
+NEEDS_BROUGHT = {"native-latest", "pushed"}
 PUSH = {
     "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": f"http://{PROMETHEUS}/api/v1/otlp/v1/metrics",
     "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": "http/protobuf",
@@ -73,7 +74,7 @@ class Monitored:
     lab: Lab
     receiver: Receiver
     began: float
-    # classic, native or pushed
+    # classic, native, native-latest or pushed
     kind: str
 
     def ask(self, endpoint: str, **parameters: object) -> Any:  # noqa: ANN401
@@ -121,8 +122,9 @@ def start_monitoring(lab: Lab, folder: Path, kind: str) -> None:
         "job_name": "podspan",
         "static_configs": [{"targets": ["127.0.0.1:9464"], "labels": {"instance": NODE}}],
     }
+    timing: dict[str, object] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     prometheus = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "global": timing,
         "rule_files": ["rules.yaml"],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [ALERTMANAGER]}]}]},
         "scrape_configs": [
@@ -130,6 +132,8 @@ def start_monitoring(lab: Lab, folder: Path, kind: str) -> None:
             {"job_name": "podspan-cluster", "static_configs": [{"targets": ["127.0.0.1:9466"]}]},
         ],
     }
+    if kind == "native-latest":
+        prometheus["global"] = timing | {"scrape_native_histograms": True}
     if kind == "pushed":
         del prometheus["scrape_configs"]
     alertmanager = yaml.safe_load((ROOT / "docs/runbook.md").read_text().split("```yaml\n")[1].split("```")[0])
@@ -146,7 +150,7 @@ def start_monitoring(lab: Lab, folder: Path, kind: str) -> None:
         process.wait_until(lambda: lab.answers(f"http://{address}/-/ready"), f"{program} was ready")
 
     features = "exemplar-storage" + ("" if kind == "classic" else ",native-histograms,created-timestamp-zero-ingestion")
-    program, *flags = (str(BROUGHT), "--web.enable-otlp-receiver") if kind == "pushed" else ("prometheus",)
+    program, *flags = (str(BROUGHT), "--web.enable-otlp-receiver") if kind in NEEDS_BROUGHT else ("prometheus",)
     start(program, PROMETHEUS, prometheus, f"--storage.tsdb.path={folder}/tsdb", f"--enable-feature={features}", *flags)
     start(
         "prometheus-alertmanager",
@@ -157,11 +161,13 @@ def start_monitoring(lab: Lab, folder: Path, kind: str) -> None:
     )
 
 
-@pytest.fixture(scope="module", params=[pytest.param("classic", marks=pytest.mark.smoke), "native", "pushed"])
+@pytest.fixture(
+    scope="module", params=[pytest.param("classic", marks=pytest.mark.smoke), "native", *sorted(NEEDS_BROUGHT)]
+)
 def node(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Monitored]:
     kind, folder = request.param, tmp_path_factory.mktemp("prometheus")
-    if kind == "pushed" and not BROUGHT.exists():
-        pytest.skip(f"no packaged Prometheus has the OTLP receiver: put a build of it in {BROUGHT.parent}")
+    if kind in NEEDS_BROUGHT and not BROUGHT.exists():
+        pytest.skip(f"this needs Prometheus 3.12 or later with its OTLP receiver: put a build in {BROUGHT.parent}")
     with running_lab() as lab:
         receiver = Receiver(lab, folder, "grpc", 4310, "stuck")
         start_monitoring(lab, folder, kind)

@@ -14,7 +14,16 @@ pub const CONTENT_TYPE: &str =
     "application/vnd.google.protobuf; proto=io.prometheus.client.MetricFamily; encoding=delimited";
 
 pub fn encode(families: Vec<Family>) -> Vec<u8> {
-    families.into_iter().flat_map(|it| family(it).encode_length_delimited_to_vec()).collect()
+    families.into_iter().map(family).flat_map(split).flat_map(|it| it.encode_length_delimited_to_vec()).collect()
+}
+
+/// Prometheus 3.5 and 3.12 read the exemplars of only the first native histogram in a family.
+fn split(mut family: wire::Family) -> Vec<wire::Family> {
+    if family.kind() != wire::Kind::Histogram {
+        return vec![family];
+    }
+    let series = std::mem::take(&mut family.series);
+    series.into_iter().map(|one| wire::Family { series: vec![one], ..family.clone() }).collect()
 }
 
 fn family(Family { name, help, points, .. }: Family) -> wire::Family {
