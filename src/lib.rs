@@ -3,6 +3,9 @@
 //! Its interfaces are the command line, the startups API, the metrics and the spans. This library
 //! exists for the binary and offers nothing but its entry point.
 
+// Only Linux has the agent, so elsewhere the parts that it alone calls are left to the linker to drop.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 mod agent;
 mod api;
 mod cli;
