@@ -52,7 +52,8 @@ def follows_a_restarted_agent(page: Page) -> None:
     expect(page.locator(".entry .name", has_text="after")).to_be_visible()
     shown = page.evaluate("window.shown")
     assert shown
-    assert [names for names in shown if "before" in names or len(set(names)) < len(names)] == []
+    # The new agent has the earlier pod from its history, and shows none twice.
+    assert [names for names in shown if "before" not in names or len(set(names)) < len(names)] == []
 
 
 def follows_a_port_forward(page: Page) -> None:
