@@ -2,13 +2,10 @@
 # The gates keep the calls apart. An app here exits unless its device was injected.
 # after 2 kubectl patch pod templated -p '{"spec":{"schedulingGates":null}}'
 # after 3 kubectl patch pod sharer -p '{"spec":{"schedulingGates":null}}'
-# containerd: expect two-devices dra/left-dra300 0.8 1
-# crio: expect two-devices dra/left-dra300 0.79 1
-# containerd: expect two-devices dra/right-dra500 0.8 1
-# crio: expect two-devices dra/right-dra500 0.79 1
+# expect two-devices dra/left-dra300 0.8 1
+# expect two-devices dra/right-dra500 0.8 1
 # attribute two-devices dra podspan.dra.driver dra.lab.test
-# containerd: expect templated dra 0.4 0.6
-# crio: expect templated dra 0.39 0.6
+# expect templated dra 0.4 0.6
 # expect templated schedule 0.9 3
 # expect sharer schedule 1.9 4
 # absent two-devices run
