@@ -64,7 +64,7 @@ def test_a_deleted_pod_is_explained_alike_by_a_new_agent_and_by_jaeger(company: 
     assert explained(lab, "gone")["startups"] == [live]
     from_the_agent = lab.run(PODSPAN, "explain", "gone")
     print(f"\n{from_the_agent}")
-    alone = ["env", "KUBECONFIG=/dev/null", PODSPAN, "explain", "gone", "--jaeger", company.jaeger]
+    alone = ["env", "KUBECONFIG=/dev/null", str(PODSPAN), "explain", "gone", "--jaeger", company.jaeger]
     assert json.loads(lab.run(*alone, "-o", "json"))["startups"] == [live]
     assert lab.run(*alone) == from_the_agent
 
@@ -112,7 +112,7 @@ def test_two_revisions_are_compared_from_jaeger(company: Company) -> None:
     lab.run("kubectl", "rollout", "status", "deployment/web")
     lab.run("kubectl", "set", "image", "deployment/web", "*=localhost:5000/web:lag3000")
     lab.run("kubectl", "rollout", "status", "deployment/web")
-    compare = [PODSPAN, "compare", "deploy/web@1", "deploy/web@2", "--jaeger", company.jaeger, "--statistic=max"]
+    compare = [str(PODSPAN), "compare", "deploy/web@1", "deploy/web@2", "--jaeger", company.jaeger, "--statistic=max"]
     wait_for(lambda: "2 before, 2 after" in lab.attempt(*compare).stdout, "both rollouts in Jaeger", 60)
     result = lab.attempt(*compare, "--max-step", "pull=2s")
     print(f"\n{result.stdout}")
