@@ -59,7 +59,7 @@ metadata: {name: fetch-owned}
 spec:
   securityContext: {fsGroup: 2000}
   volumes:
-    - {name: vault, csi: {driver: csi.lab.test, volumeAttributes: {fetchMs: "1500", files: "1000"}}}
+    - {name: vault, csi: {driver: csi.lab.test, volumeAttributes: {fetchMs: "1500", files: "4000"}}}
   containers:
     - name: app
       image: localhost:5000/app:1
