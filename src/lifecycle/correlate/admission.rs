@@ -100,5 +100,7 @@ fn set_up_begins(window: &EvidenceWindow<'_>) -> Option<Bounds> {
     let first = lag.before(Bounds::file(sign), gauge);
     let patience = if token || cached { Micros::ZERO } else { window.lateness() };
     let telling = |unseen: &Bounds| first.best < unseen.latest + patience && first.uncertainty() < unseen.uncertainty();
-    Some(unseen.filter(|unseen| !telling(unseen)).map_or(first, |unseen| unseen.not_after(sign)))
+    // The volume manager does not wait for the pod's worker, so on a busy node it may be ahead of the pod's directory.
+    let sometime = |unseen: Bounds| unseen.not_after(sign).or_at(arrival(spec, pod).best);
+    Some(unseen.filter(|unseen| !telling(unseen)).map_or(first, sometime))
 }

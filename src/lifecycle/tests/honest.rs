@@ -47,6 +47,17 @@ fn a_token_that_is_requested_again_may_have_been_so_long_before_its_directory() 
 }
 
 #[test]
+fn on_a_busy_node_a_token_may_have_been_requested_before_the_pod_had_a_directory() {
+    let spec = "volumes: [{name: a, kind: projected, token: true}]\ncontainers: [{name: app}]";
+    let mut story = Story::before_arrival(spec);
+    story.arrives(100).fact(900, Source::Files, What::PodDirectory).volume("a", "projected", 900, 910);
+    story.fact(1000, Source::Files, What::SandboxRequested);
+    story.node(1002, Source::Files, What::NamespaceMade { netns: "s".into() }).network("s", "lo", 1300);
+    let startup = &story.startups()[0];
+    assert_eq!(step(startup, "volume", "a").uncertainty, Micros::millis(800));
+}
+
+#[test]
 fn an_event_about_an_unnamed_claim_is_counted_once() {
     let claim = |name| format!("{{name: {name}, kind: persistentVolumeClaim, claim: {name}}}");
     let mut story = Story::new(&format!("volumes: [{}, {}]\ncontainers: [{{name: app}}]", claim("a"), claim("b")));
