@@ -40,7 +40,8 @@ def diagnose(
                     delays[name] = time.time() - min(starts, default=time.time())
                     print(f"\n{name}, {delays[name]:.1f} s: {known[name]['findings'][0]['summary']}", end="")
             others = [known.get(name, {}) for name in crowd.names(innocent)]
-            assert [startup["findings"] for startup in others if codes(startup)] == []
+            blamed = [startup for startup in others if codes(startup)]
+            assert not blamed, blamed
             if len(delays) == len(expected) and all("end" in startup for startup in others):
                 return delays
             wrong = {name: known.get(name, {}).get("findings") for name in expected.keys() - delays.keys()}
