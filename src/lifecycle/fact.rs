@@ -230,7 +230,7 @@ pub struct Listener {
     pub loopback: bool,
 }
 
-/// The counters of a container's cgroup, since its start.
+/// The counters of a container's cgroup, since the runtime made it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {

@@ -25,7 +25,8 @@ pub fn describe(container: &Container, instance: &Instance, operation: &mut Oper
     let waiting = operation.parts.iter().find(|part| part.kind == kind::WAIT_PROBE).map(|wait| wait.start.best);
     let (from, end) = (operation.start.best, operation.end_or(now));
     let until = waiting.unwrap_or(end);
-    let at_its_start = instance.started.filter(|started| from.since(started.best) < SAMPLING).map(|_| Usage::default());
+    let started = instance.started.map(|started| started.best).filter(|&started| from.since(started) < SAMPLING);
+    let at_its_start = started.and_then(|started| counters_at_start(instance, started));
     let (Some(before), Some(last)) = (at_its_start.or_else(|| counters(instance, from)), counters(instance, end))
     else {
         return;
@@ -70,6 +71,27 @@ pub fn describe(container: &Container, instance: &Instance, operation: &mut Oper
     operation.set_known("podspan.memory.stalled_seconds", stall(|it| it.memory_stall).map(Micros::as_seconds));
     operation.set_known("podspan.memory.oom_kills", Some(i64::from(resources.oom_kills)).filter(|&kills| kills > 0));
     operation.resources = Some(resources);
+}
+
+/// The runtime works in the container's cgroup before the container starts, for seconds on a busy node. So what the
+/// first sample shows beyond the container's age was the runtime's wait.
+fn counters_at_start(instance: &Instance, started: Time) -> Option<Usage> {
+    let (at, first) = instance.usage.first_key_value()?;
+    let age = at.since(started);
+    let earlier = |stall: Option<Micros>| stall.map(|stall| stall - age);
+    // Its age can touch a period at each end.
+    let periods_since = age.0.checked_div(first.period.0).and_then(|whole| u32::try_from(whole.saturating_add(2)).ok());
+    let throttled_periods = first.throttled_periods.saturating_sub(periods_since.unwrap_or(u32::MAX));
+    let share = f64::from(throttled_periods) / f64::from(first.throttled_periods.max(1));
+    Some(Usage {
+        throttled: Micros::from_seconds(first.throttled.as_seconds() * share),
+        periods: first.periods.saturating_sub(periods_since.unwrap_or(u32::MAX)),
+        throttled_periods,
+        cpu_stall: earlier(first.cpu_stall),
+        io_stall: earlier(first.io_stall),
+        memory_stall: earlier(first.memory_stall),
+        ..Usage::default()
+    })
 }
 
 /// How much of this time lay between two samples that show it using all that its limit allows.

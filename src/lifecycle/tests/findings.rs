@@ -123,6 +123,16 @@ fn pressure_is_a_busy_node_only_beyond_its_own_limit() {
 }
 
 #[test]
+fn what_the_runtime_waited_before_the_start_is_not_the_containers() {
+    let stalled = Usage { cpu_stall: Some(Micros::seconds(9)), ..Usage::default() };
+    for usage in [stalled, throttled(1, 9)] {
+        let mut story = running(&format!("cpu_limit: 100, {}", probe("readiness", "tcp")));
+        uses(&mut story, 900, usage);
+        assert_eq!(codes(opens(&mut story, 10_400).ready(11_000)), [""; 0], "{usage:?}");
+    }
+}
+
+#[test]
 fn a_memory_kill_is_found_even_if_the_container_lives_on() {
     let mut story = running(&format!("memory_limit: 33554432, {}", probe("readiness", "tcp")));
     uses(&mut story, 2000, Usage { oom_kills: 2, ..Usage::default() }).ready(3000);
