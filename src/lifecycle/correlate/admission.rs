@@ -40,7 +40,7 @@ pub fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option<Time>)
     let scheduled = spec.mirror.is_none().then(|| schedule(window, due.at, arrival)).or(predecessor);
     let rejection = pod.status.finished.as_ref().filter(|it| !it.succeeded && !it.reason.is_empty());
 
-    let mut admit = Operation::new(kind::ADMIT, "", admitted, set_up_begins(window));
+    let mut admit = Operation::new(kind::ADMIT, "", admitted, set_up_begins(window, arrival));
     admit.parts = devices::parts(window, admitted);
     match rejection {
         _ if admit.end.is_some() => {}
@@ -75,7 +75,7 @@ fn predecessor(window: &EvidenceWindow<'_>, arrival: Bounds) -> Option<Operation
 }
 
 /// When the volume manager took up the pod's volumes, or else when its sync went on to the claims or the sandbox.
-fn set_up_begins(window: &EvidenceWindow<'_>) -> Option<Bounds> {
+fn set_up_begins(window: &EvidenceWindow<'_>, arrival: Bounds) -> Option<Bounds> {
     let EvidenceWindow { spec, pod, .. } = *window;
     if spec.volumes.is_empty() {
         let claim = pod.claims.values().filter_map(|claim| claim.listed).min().map(Bounds::file);
@@ -101,6 +101,6 @@ fn set_up_begins(window: &EvidenceWindow<'_>) -> Option<Bounds> {
     let patience = if token || cached { Micros::ZERO } else { window.lateness() };
     let telling = |unseen: &Bounds| first.best < unseen.latest + patience && first.uncertainty() < unseen.uncertainty();
     // The volume manager does not wait for the pod's worker, so on a busy node it may be ahead of the pod's directory.
-    let sometime = |unseen: Bounds| unseen.not_after(sign).or_at(arrival(spec, pod).best);
+    let sometime = |unseen: Bounds| unseen.not_after(sign).or_at(arrival.best);
     Some(unseen.filter(|unseen| !telling(unseen)).map_or(first, sometime))
 }

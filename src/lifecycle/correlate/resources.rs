@@ -79,13 +79,14 @@ fn counters_at_start(instance: &Instance, started: Time) -> Option<Usage> {
     let (at, first) = instance.usage.first_key_value()?;
     let age = at.since(started);
     let earlier = |stall: Option<Micros>| stall.map(|stall| stall - age);
-    // Its age can touch a period at each end.
-    let periods_since = age.0.checked_div(first.period.0).and_then(|whole| u32::try_from(whole.saturating_add(2)).ok());
-    let throttled_periods = first.throttled_periods.saturating_sub(periods_since.unwrap_or(u32::MAX));
+    // Its age can touch a period at each end. While their length is unknown, all of them may be its own.
+    let whole_periods = age.0.checked_div(first.period.0).and_then(|whole| u32::try_from(whole).ok());
+    let periods_since = whole_periods.unwrap_or(u32::MAX).saturating_add(2);
+    let throttled_periods = first.throttled_periods.saturating_sub(periods_since);
     let share = f64::from(throttled_periods) / f64::from(first.throttled_periods.max(1));
     Some(Usage {
         throttled: Micros::from_seconds(first.throttled.as_seconds() * share),
-        periods: first.periods.saturating_sub(periods_since.unwrap_or(u32::MAX)),
+        periods: first.periods.saturating_sub(periods_since),
         throttled_periods,
         cpu_stall: earlier(first.cpu_stall),
         io_stall: earlier(first.io_stall),
