@@ -21,7 +21,18 @@ fn main() -> Result<(), Box<dyn Error>> {
             compile_clients(directory?.path(), &out)?;
         }
     }
+    set_cold_code_apart()?;
     api::compile()
+}
+
+/// Only with the flags of `.cargo/config.toml` alone: other flags may name a linker that takes no script.
+fn set_cold_code_apart() -> Result<(), Box<dyn Error>> {
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
+    if env::var("PROFILE")? == "release" && flags == "-C\x1fsymbol-mangling-version=v0" {
+        println!("cargo::rerun-if-changed=build/cold-code.ld");
+        println!("cargo::rustc-link-arg-bins=-T{}/build/cold-code.ld", env::var("CARGO_MANIFEST_DIR")?);
+    }
+    Ok(())
 }
 
 fn compile_clients(directory: impl AsRef<Path>, out: &Path) -> Result<(), Box<dyn Error>> {

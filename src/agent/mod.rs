@@ -34,6 +34,7 @@ pub struct Agent {
     stores: Stores,
     health: Health,
     state: Option<State>,
+    unreported: Vec<Output>,
     departed: watch::Receiver<u64>,
 }
 
@@ -47,10 +48,12 @@ impl Agent {
         let exporter = Exporter::start(export, node)?;
         let (stores, health, checks, addresses) = start_serving(&exporter, export, serve).await?;
         let departed = exporter.departed();
-        Ok(Self { engine: Engine::new(settings), addresses, checks, exporter, stores, health, state: None, departed })
+        let (engine, state, unreported) = (Engine::new(settings), None, Vec::new());
+        Ok(Self { engine, addresses, checks, exporter, stores, health, state, unreported, departed })
     }
 
-    /// Goes on from where an earlier agent stood, and keeps the state from here on.
+    /// Goes on from where an earlier agent stood, and keeps the state from here on. What that one had not
+    /// reported comes with the next [`Self::publish`].
     #[tracing::instrument(name = "resume", level = "debug", skip_all, fields(facts = restored.entries.len()))]
     pub fn resume(&mut self, mut state: State, restored: &Restored) {
         for (spans, encoded) in &restored.traces {
@@ -69,8 +72,7 @@ impl Agent {
         }
         // The agent before this one has reported the terminations that these facts end.
         while self.engine.poll_termination().is_some() {}
-        self.state = Some(state);
-        self.send_out(&unreported);
+        (self.state, self.unreported) = (Some(state), unreported);
     }
 
     /// Serves what earlier agents finished. Terminations are smaller, and get a third of the room.
@@ -78,6 +80,10 @@ impl Agent {
         self.stores.startups.keep_history(History::open(state_dir, "startups", bytes - bytes / 3)?).await;
         self.stores.terminations.keep_history(History::open(state_dir, "terminations", bytes / 3)?).await;
         Ok(())
+    }
+
+    pub fn keeps_state(&self) -> bool {
+        self.state.is_some()
     }
 
     pub fn stores(&self) -> Stores {
@@ -101,13 +107,14 @@ impl Agent {
     /// Sleeps until the engine has something to do, or the clocks are due to be checked.
     pub fn next_deadline(&self) -> tokio::time::Sleep {
         let remaining = self.engine.next_deadline().unwrap_or(Time::MAX).since(clock::now());
-        batching::sleep(clock_check::PERIOD.min(remaining.into()))
+        batching::pause(clock_check::PERIOD.min(remaining.into()))
     }
 
     /// Sends out what the engine has produced, and returns it.
     pub fn publish(&mut self) -> Vec<Output> {
         self.health.beat();
-        let outputs: Vec<Output> = std::iter::from_fn(|| self.engine.poll_output()).collect();
+        let mut outputs = std::mem::take(&mut self.unreported);
+        outputs.extend(std::iter::from_fn(|| self.engine.poll_output()));
         while let Some(termination) = self.engine.poll_termination() {
             self.send_out_termination(&termination);
             if termination.end.is_some() {

@@ -1,9 +1,18 @@
-//! A step's subject without the part that Kubernetes generates, so that the steps of several pods line up.
+//! The names by which several pods and their steps line up.
 
+use super::Pod;
 use crate::lifecycle::kind;
 
 const TOKEN_VOLUME: &str = "kube-api-access";
 
+impl Pod {
+    /// A pod that has no workload stands for itself.
+    pub fn workload_or_name(&self) -> &str {
+        if self.workload_name.is_empty() { &self.name } else { &self.workload_name }
+    }
+}
+
+/// A step's subject without the part that Kubernetes generates.
 /// The token's volume is `kube-api-access-xxxxx`, and a claim made from a template is `POD-CLAIM-xxxxx`.
 pub fn lasting_subject<'a>(kind: &str, subject: &'a str, pod: &str) -> &'a str {
     let Some((stem, _)) = subject.rsplit_once('-').filter(|(_, suffix)| is_generated(suffix)) else {

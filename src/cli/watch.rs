@@ -70,9 +70,10 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let recorder = options.record.recorder(&node)?;
     let (sender, mut facts) = mpsc::channel(FACT_QUEUE);
     serve::steps::start(&options.steps, agent.stores().startups, sender.clone()).await?;
-    let (past, mut news) = take_over(&mut agent, options.state, &node, recorder.as_ref()).await?;
+    let (past, mut news) = take_over(&mut agent, &options.state, &node, recorder.as_ref()).await?;
     let wants = watch::Sender::new(Wants::default());
-    let pod_events = PodEvents::start(&options.pod_events, options.observe.kubeconfig.clone());
+    let state_dir = agent.keeps_state().then_some(&*options.state.state_dir);
+    let pod_events = PodEvents::start(&options.pod_events, options.observe.kubeconfig.clone(), state_dir);
     // Holding a sender keeps the queue open whichever sources run.
     agent.checks.add(observe::spawn(options.observe, past, sender.clone(), wants.subscribe())).await;
     let (api, metrics) = (agent.addresses.api, agent.addresses.metrics);
@@ -91,7 +92,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             log(&output);
             pod_events.iter().for_each(|events| events.note(&output));
         }
-        batching::set(agent.engine.excess_starting_pods());
+        batching::set(agent.engine.excess_changing_pods());
         if let Some(wanted) = agent.engine.poll_wants() {
             wants.send_replace(wanted);
         }
@@ -112,7 +113,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
 /// Takes up the state, if there is any. Returns where the sources begin, and the first facts.
 async fn take_over(
     agent: &mut Agent,
-    options: state::Options,
+    options: &state::Options,
     node: &str,
     recorder: Option<&Recorder>,
 ) -> Result<(observe::Past, Vec<Fact>)> {

@@ -93,7 +93,7 @@ impl TryFrom<Startup> for Sample {
             let time = steps.entry(name).or_default();
             *time = *time + step.end.map_or(end, Time::from).since(began.into());
         }
-        let name = if pod.workload_name.is_empty() { &pod.name } else { &pod.workload_name };
+        let name = pod.workload_or_name();
         let traces = if startup.trigger.is_empty() { Traces::FirstStartups } else { Traces::Restarts };
         let workload = Workload { name: format!("{}/{name}", pod.namespace), traces };
         Ok(Self { workload, outcome: startup.outcome, total: end.since(start), steps })

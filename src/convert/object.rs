@@ -1,7 +1,7 @@
 //! The objects that `podspan cluster` reads: pods, workloads, their revisions, and a few Events.
 
 use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::core::v1::{Event, Pod, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{Event, Pod, PodCondition, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::PartialObjectMeta;
@@ -38,10 +38,7 @@ pub fn pod(pod: &Pod) -> PodObject {
         node: spec.and_then(|spec| spec.node_name.clone()).unwrap_or_default(),
         gates: gates.take(LIST_LIMIT).map(|gate| gate.name.clone()).collect(),
         scheduled: scheduled.and_then(|condition| time(&condition.last_transition_time)),
-        unschedulable: refused.map(|it| it.message.as_deref().unwrap_or_default()).map(|message| Refusal {
-            reason: unschedulable::classify(message).to_owned(),
-            message: cut(verdict(message)),
-        }),
+        unschedulable: refused.map(scheduler_refusal),
         nominated_node: pod.status.as_ref().and_then(|it| it.nominated_node_name.clone()).unwrap_or_default(),
         ready: shown.ready.filter(|ready| ready.holds).map(|ready| ready.since.unwrap_or(created)),
         failing: shown.containers.iter().find_map(failing),
@@ -51,6 +48,13 @@ pub fn pod(pod: &Pod) -> PodObject {
         kills: if shown.deleting { kills(pod, &shown.containers) } else { Vec::new() },
         gone: false,
     }
+}
+
+fn scheduler_refusal(condition: &PodCondition) -> Refusal {
+    let message = condition.message.as_deref().unwrap_or_default();
+    let failed = condition.reason.as_deref() == Some("SchedulerError");
+    let reason = if failed { unschedulable::SCHEDULER_ERROR } else { unschedulable::classify(message) };
+    Refusal { reason: reason.to_owned(), message: cut(verdict(message)) }
 }
 
 /// The scheduler's sentence, without what it adds about preemption and claims to nearly every one.
@@ -221,8 +225,8 @@ pub fn event(event: &Event) -> Option<(Time, Object)> {
     match event.reason.as_deref()? {
         // `pod triggered scale-up: [{GROUP 1->2 (max: 3)}]`
         "TriggeredScaleUp" => Some(scale_up("Cluster Autoscaler", message.split_once("[{")?.1.split(' ').next()?)),
-        // `Pod should schedule on: nodeclaim/NAME`, and then the node if there is one already.
-        "Nominated" => Some(scale_up("Karpenter", message.split_once("nodeclaim/")?.1.split(',').next()?)),
+        // `Pod should schedule on: nodeclaim/NAME`. A node is named too if there is one already, however old.
+        "Nominated" if !message.contains(", node/") => Some(scale_up("Karpenter", message.split_once("nodeclaim/")?.1)),
         "FailedCreate" => Some((
             time(&event.last_timestamp).unwrap_or(first),
             Object::CreateRefused { first, refusal: refusal(message) },

@@ -139,3 +139,22 @@ fn a_container_that_no_manager_wrote_was_injected() {
 fn a_long_message_is_cut_between_characters() {
     assert_eq!(cut(&"€".repeat(200)), format!("{} … {}", "€".repeat(46), "€".repeat(122)));
 }
+
+#[test]
+fn only_a_node_that_does_not_exist_yet_is_a_scale_up() {
+    let is_scale_up = |message: &str| {
+        let event = serde_json::json!({"metadata": {}, "involvedObject": {}, "reason": "Nominated",
+            "message": message, "firstTimestamp": "2026-01-01T00:00:00Z"});
+        super::object::event(&serde_json::from_value(event).unwrap()).is_some()
+    };
+    assert!(is_scale_up("Pod should schedule on: nodeclaim/a"));
+    assert!(!is_scale_up("Pod should schedule on: nodeclaim/a, node/b"));
+}
+
+#[test]
+fn a_schedulers_error_is_not_taken_for_a_lack_of_nodes() {
+    let condition = serde_json::json!({"type": "PodScheduled", "status": "False", "reason": "SchedulerError",
+        "message": "running PreBind plugin \"VolumeBinding\": binding volumes: context deadline exceeded"});
+    let pod = serde_json::from_value(serde_json::json!({"metadata": {}, "status": {"conditions": [condition]}}));
+    assert_eq!(super::object::pod(&pod.unwrap()).unschedulable.unwrap().reason, "scheduler_error");
+}

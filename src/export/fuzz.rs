@@ -57,3 +57,9 @@ pub fn export(output: &Output, options: &Options) {
         assert!(span.start_time_unix_nano <= span.end_time_unix_nano, "it ends before it starts: {span:?}");
     }
 }
+
+/// As a backend would return it.
+pub fn otlp(startup: &crate::lifecycle::startup::Startup) -> Vec<u8> {
+    let resource_spans = vec![spans::trace(startup, super::resource_of(startup))];
+    prost::Message::encode_to_vec(&opentelemetry_proto::tonic::trace::v1::TracesData { resource_spans })
+}

@@ -1,4 +1,4 @@
-//! Startups out: traces and metrics, and the agent's own logs.
+//! What leaves the process: traces and metrics, and the agent's own logs.
 //!
 //! A command that exports calls, in this order and inside the runtime: [`Exporter::start`],
 //! [`init_logging`], the exporter's other methods, and [`Exporter::shutdown`].
@@ -20,7 +20,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::join_all;
 use opentelemetry_proto::tonic::resource::v1::Resource;
@@ -34,7 +33,7 @@ pub use self::metrics::Metrics;
 use self::metrics::{ClusterMetrics, StartupMetrics};
 pub use self::options::Options;
 use self::otlp::{Destination, Limits, Link, Queue, Signal};
-pub use self::otlp::{QueuedTrace, tls};
+pub use self::otlp::{Encoded, QueuedTrace, tls};
 use self::resource::Resources;
 use self::sampling::Sampler;
 use crate::api::status::{Check, Checker};
@@ -209,7 +208,7 @@ impl Exporter {
     }
 
     /// Queues a trace that an earlier process left undelivered, within the same bounds as a new one.
-    pub fn resend(&self, spans: usize, encoded: Bytes) -> Option<QueuedTrace> {
+    pub fn resend(&self, spans: usize, encoded: Encoded) -> Option<QueuedTrace> {
         self.queue.as_ref()?.push_encoded(spans, encoded)
     }
 
@@ -293,7 +292,7 @@ impl Exporter {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub fn resource_of(trace: &Trace<impl Subject>) -> Resource {
     Resources::new(&std::iter::empty::<(&str, &str)>().collect(), "").of(trace)
 }

@@ -19,7 +19,7 @@ use crate::lifecycle::rollout::WorkloadRollout;
 use crate::lifecycle::startup::{PodStartup, Startup};
 use crate::lifecycle::termination::PodTermination;
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::{self, Cause, LINKED_TRACE, Outcome, Step, StepId, Subject, Trace, Value};
+use crate::lifecycle::trace::{self, Cause, LINKED_TRACE, Outcome, Step, StepId, Subject, Trace, UNFINISHED, Value};
 use crate::lifecycle::{code, kind};
 
 /// The W3C trace flag.
@@ -250,7 +250,7 @@ fn step_span(trace: &Trace<impl Subject>, step: &Step, position: i64, critical: 
     ]);
     span.attributes.extend(critical.then(|| attribute("podspan.critical_path", true)));
     if step.end.is_none() {
-        span.attributes.push(attribute("podspan.unfinished", true));
+        span.attributes.push(attribute(UNFINISHED, true));
     }
     span.attributes.extend(step.attributes.iter().map(|(key, value)| own_attribute(key, value)));
     let linked = step.attributes.iter().filter(|(key, _)| key == LINKED_TRACE && step.source != Source::Reported);

@@ -23,7 +23,8 @@ const WORDS: [&str; 8] = [
 
 pub static RECORDINGS: LazyLock<Vec<Vec<Entry>>> = LazyLock::new(|| {
     let read = |file: Vec<u8>| Reader::new(&file[..], "").unwrap().map(Result::unwrap).collect();
-    super::files("tests/recordings").into_iter().map(read).collect()
+    let rollout = include_bytes!("../cli/demo-rollout.jsonl").to_vec();
+    super::files("tests/recordings").into_iter().chain([rollout]).map(read).collect()
 });
 
 /// An edit is what to do, to which entry, and three bytes that say how.

@@ -1,6 +1,7 @@
 //! What `tests/fuzz/run` drives. A target panics at a fault, and says whether its input was accepted.
 //! A module's private parts are reached through its own `fuzz.rs`, which imports nothing from here.
 
+mod cluster;
 mod edits;
 mod interfaces;
 #[cfg(all(feature = "run", target_os = "linux"))]
@@ -8,6 +9,7 @@ mod manifests;
 #[cfg(target_os = "linux")]
 mod node;
 mod startups;
+mod stored;
 mod text;
 
 use std::borrow::Cow;
@@ -31,6 +33,8 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
     let groups: &[&[Target]] = &[
         startups::TARGETS,
         text::TARGETS,
+        cluster::TARGETS,
+        stored::TARGETS,
         interfaces::TARGETS,
         #[cfg(all(feature = "run", target_os = "linux"))]
         manifests::TARGETS,

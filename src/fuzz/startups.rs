@@ -1,18 +1,20 @@
 //! Facts through the engine, and startups through everything that shows them.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use clap::ValueEnum;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Target, edits, files, flags, lines, texts};
 use crate::compare::{self, Budgets, Comparison, Format, Statistic};
+use crate::lifecycle::cluster::ClusterOutput;
 use crate::lifecycle::engine::{Output, Settings};
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Micros;
-use crate::recording::{Entry, Reader, Replay};
-use crate::report::{Style, percentiles, waterfall};
+use crate::lifecycle::trace::Trace;
+use crate::recording::{Entry, Reader, Replay, Replayed};
+use crate::report::{Style, percentiles, rollout, waterfall};
 use crate::{api, export, state};
 
 pub const TARGETS: &[Target] = &[
@@ -24,10 +26,11 @@ pub const TARGETS: &[Target] = &[
 ];
 
 /// A short startup from a real recording.
-pub static SAMPLE: LazyLock<api::Startup> = LazyLock::new(|| {
+pub static FINISHED: LazyLock<Arc<Startup>> = LazyLock::new(|| {
     let shortest = edits::RECORDINGS.iter().min_by_key(|entries| entries.len()).unwrap();
-    Replay::new(shortest.iter().cloned().map(Ok), settings(0)).next().unwrap().unwrap().startup().as_ref().into()
+    Replay::new(shortest.iter().cloned().map(Ok), settings(0)).next().unwrap().unwrap().startup().clone()
 });
+pub static SAMPLE: LazyLock<api::Startup> = LazyLock::new(|| FINISHED.as_ref().into());
 pub static EXPORT_OPTIONS: LazyLock<export::Options> = LazyLock::new(|| flags(&[]).unwrap());
 static DOCUMENT: LazyLock<Vec<u8>> =
     LazyLock::new(|| serde_json::to_vec(&api::ListStartupsResponse { startups: vec![SAMPLE.clone()] }).unwrap());
@@ -58,7 +61,13 @@ fn state(input: &[u8]) -> bool {
 pub fn replay(entries: impl Iterator<Item = anyhow::Result<Entry>>, choice: u8) -> bool {
     let settings = settings(choice);
     let mut startups = Vec::new();
-    for output in Replay::new(entries, settings).flatten() {
+    let (mut replay, mut others) = (Replay::new(entries, settings), 0);
+    for replayed in std::iter::from_fn(|| replay.next_of_any_kind()).flatten() {
+        let Replayed::Startup(output) = replayed else {
+            check_other_trace(&replayed);
+            others += 1;
+            continue;
+        };
         if settings.progress && matches!(output, Output::Progress(_)) {
             continue;
         }
@@ -70,15 +79,33 @@ pub fn replay(entries: impl Iterator<Item = anyhow::Result<Entry>>, choice: u8) 
         startups.push(startup);
     }
     check_lines(&percentiles(&startups, &Style { width: 80, colour: false }), 80);
-    !startups.is_empty()
+    startups.len() + others > 0
 }
 
-/// What the API promises of every startup.
-fn check_promises(startup: &Startup) {
-    let steps = &startup.steps;
+fn check_other_trace(replayed: &Replayed) {
+    match replayed {
+        Replayed::Startup(_) => {}
+        Replayed::Termination(termination) => {
+            check_promises(termination);
+            check_drawing(&termination.into());
+        }
+        Replayed::Cluster(ClusterOutput::Scheduling(report)) => {
+            check_promises(report.trace());
+            check_drawing(&report.trace().into());
+        }
+        Replayed::Cluster(ClusterOutput::Rollout(report)) => {
+            check_promises(report.trace());
+            check_lines(&rollout(&report.trace().into(), &Style { width: 80, colour: false }), 80);
+        }
+    }
+}
+
+/// What the API promises of every trace.
+fn check_promises<S>(trace: &Trace<S>) {
+    let steps = &trace.steps;
     assert!(steps.is_sorted_by_key(|step| step.start), "the steps are out of order");
     assert_eq!(steps.iter().map(|step| step.id).collect::<HashSet<_>>().len(), steps.len(), "an id is repeated");
-    assert_eq!(steps.iter().map(|step| step.critical).sum::<Micros>(), startup.duration(), "the shares do not add up");
+    assert_eq!(steps.iter().map(|step| step.critical).sum::<Micros>(), trace.duration(), "the shares do not add up");
 }
 
 pub fn check_drawing(startup: &api::Startup) {

@@ -12,6 +12,10 @@ use super::time::{Micros, Time};
 
 /// The attribute with which a step names a trace of its own.
 pub const LINKED_TRACE: &str = "podspan.trace_id";
+/// On a wait in a queue: the pod that was ahead, as `namespace/name`.
+pub const POD_AHEAD: &str = "podspan.ahead.pod";
+/// On a step that was still under way when its trace ended.
+pub const UNFINISHED: &str = "podspan.unfinished";
 
 /// What it is a trace of, and all that is particular to that kind of thing, is its subject.
 #[derive(Clone, Debug, PartialEq)]

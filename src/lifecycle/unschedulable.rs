@@ -3,6 +3,8 @@
 pub const GATED: &str = "gated";
 /// No scheduler has said anything about the pod.
 pub const UNTRIED: &str = "untried";
+/// A node may have fitted, but a later stage failed, such as making a volume there.
+pub const SCHEDULER_ERROR: &str = "scheduler_error";
 pub const OTHER: &str = "other";
 
 /// In the order of the scheduler's filters. `pkg/scheduler/apis/config/v1/default_plugins.go`.
@@ -23,7 +25,7 @@ const SIGNS: [(&str, &[&str]); 13] = [
 ];
 
 pub fn all() -> impl Iterator<Item = &'static str> {
-    SIGNS.iter().map(|(reason, _)| *reason).chain([OTHER, GATED, UNTRIED])
+    SIGNS.iter().map(|(reason, _)| *reason).chain([SCHEDULER_ERROR, OTHER, GATED, UNTRIED])
 }
 
 /// Each node is listed under the first filter that it failed, so the last filter named is the nearest miss.

@@ -1,13 +1,11 @@
-//! What the sources that read the API server share: the credentials, and the meaning of a watch's errors.
+//! What the sources that read the API server share: the credentials and the client.
 
 use std::path::Path;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::runtime::watcher;
 use kube::{Client, Config};
 
 use super::supervisor::Failure;
-use crate::convert;
 
 pub async fn credentials(kubeconfig: Option<&Path>) -> Result<Config, Failure> {
     let Some(path) = kubeconfig else {
@@ -34,35 +32,4 @@ pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
         Ok((client, _)) => Ok(client),
         Err(Failure::Broken { advice, .. } | Failure::Absent(advice)) => anyhow::bail!(advice),
     }
-}
-
-/// The watcher resumes a broken stream, and lists when it is too far behind.
-pub fn mends_itself(error: &watcher::Error) -> bool {
-    match error {
-        watcher::Error::WatchError(status) => status.code == 410,
-        _ => matches!(error, watcher::Error::WatchFailed(_)),
-    }
-}
-
-/// `resource` is as RBAC spells it.
-pub fn explain(error: watcher::Error, server: &str, resource: &str) -> Failure {
-    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
-    let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) | WatchError(status)) =
-        &error
-    else {
-        return Failure::new(unreachable(server, resource), error);
-    };
-    let advice = match status.code {
-        401 => format!("{server} rejects the credentials: renew the token or certificate"),
-        403 => format!(
-            "{server} denies the {} watch: grant `list` and `watch` on `{resource}` in a ClusterRole",
-            resource.trim_end_matches('s')
-        ),
-        _ => unreachable(server, resource),
-    };
-    Failure::Broken { advice, cause: convert::cut(&status.message) }
-}
-
-pub fn unreachable(server: &str, resource: &str) -> String {
-    format!("cannot watch {resource} at {server}: check that the API server is up, reachable and trusted")
 }

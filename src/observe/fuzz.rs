@@ -8,6 +8,11 @@ pub use super::files::fuzz::{document, mounts};
 use super::ports::process;
 use crate::wire::containerd::events::{Envelope, TaskExit};
 
+/// Every file of the cgroup has this text.
+pub fn cgroup(text: &str) -> bool {
+    [true, false].map(|unified| super::cgroups::files::usage(unified, |_, _| Some(text.to_owned())).is_some())[0]
+}
+
 pub fn tcp(row: &str) -> bool {
     process::listener(row).is_some()
 }

@@ -1,5 +1,6 @@
 //! The sources: they watch a node, change nothing, and send what they see as facts.
 
+mod api_watch;
 mod backoff;
 mod cgroups;
 mod checkup;

@@ -4,20 +4,18 @@
 use std::convert::Infallible;
 use std::fmt::Debug;
 use std::path::PathBuf;
-use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures::StreamExt;
 use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::PartialObjectMeta;
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Resource};
+use kube::{Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use super::api_watch::ApiWatch;
 use super::cluster;
 use super::reduced::{Reduce, Reduced};
 use super::supervisor::{Failure, Observer, Outlet};
@@ -28,8 +26,6 @@ use crate::system::clock;
 
 /// A page of pods is a few megabytes, and is held whole while it is parsed.
 const PAGE_SIZE: u32 = 500;
-/// Longer than this for one page, and the API server counts as unreachable.
-const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct AllPods {
     pub kubeconfig: Option<PathBuf>,
@@ -107,25 +103,19 @@ impl<'a> Watches<'a> {
         K: Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + 'static,
         Kept: Reduce<K>,
     {
-        let (kind, resource) = (K::kind(&()), K::plural(&()));
-        let lost = |error: anyhow::Error| Failure::new(cluster::unreachable(&self.server, &resource), error);
-        let api = Api::<Reduced<K, Kept>>::all(self.client.clone());
-        let mut events = pin!(watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE)).default_backoff());
-        let (mut listing, mut listed) = (false, false);
+        let (kind, pages) = (K::kind(&()), watcher::Config::default().page_size(PAGE_SIZE));
+        let mut events = ApiWatch::<Reduced<K, Kept>>::new(self.client.clone(), &self.server, pages);
+        let mut listed = false;
         loop {
-            let patience = if listing { PAGE_TIMEOUT } else { Duration::MAX };
-            let next = tokio::time::timeout(patience, events.next()).await.map_err(|error| lost(error.into()))?;
-            let (uid, object) = match next.ok_or_else(|| lost(anyhow::anyhow!("watch ended")))? {
-                Ok(Event::Init) => (None, Some(Object::Listing(kind.to_string()))),
-                Ok(Event::InitDone) => (None, Some(Object::Listed(kind.to_string()))),
-                Ok(Event::InitApply(it) | Event::Apply(it)) => (it.metadata.uid, it.kept),
-                Ok(Event::Delete(it)) => (it.metadata.uid, it.kept.and_then(gone)),
-                Err(error) if cluster::mends_itself(&error) => continue,
-                Err(error) => return Err(cluster::explain(error, &self.server, &resource)),
+            let (uid, object) = match events.next().await? {
+                Some(Event::Init) => (None, Some(Object::Listing(kind.to_string()))),
+                Some(Event::InitDone) => (None, Some(Object::Listed(kind.to_string()))),
+                Some(Event::InitApply(it) | Event::Apply(it)) => (it.metadata.uid, it.kept),
+                Some(Event::Delete(it)) => (it.metadata.uid, it.kept.and_then(gone)),
+                None => continue,
             };
             let Some(object) = object else { continue };
             let done = matches!(object, Object::Listed(_));
-            listing = (listing || matches!(object, Object::Listing(_))) && !done;
             self.outlet.send(clock::now(), &uid.unwrap_or_default(), What::Object(object.into())).await;
             if done && !std::mem::replace(&mut listed, true) && self.unlisted.fetch_sub(1, Relaxed) == 1 {
                 self.outlet.up().await;

@@ -3,20 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
-use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, Span};
 
+use super::api_watch::ApiWatch;
 use super::cluster;
 use super::options::Options;
 use super::reduced::{Reduce, Reduced};
@@ -28,8 +26,6 @@ use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::time::Time;
 use crate::system::clock;
 
-/// Longer than this for the list, and the API server counts as unreachable.
-const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 /// A list from the cache may be behind what was heard before it. A pod that it lacks is gone only if the watch
 /// has not brought it within this long.
 const CACHE_LAG: Duration = Duration::from_secs(2);
@@ -68,16 +64,14 @@ impl Observer for Pods {
     async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
         let (client, server) = cluster::client(cluster::credentials(self.kubeconfig.as_deref()).await?)?;
         let selection = watcher::Config::default().fields(&format!("spec.nodeName={}", self.node)).any_semantic();
-        let mut events = pin!(watcher::watcher(Api::<ReducedPod>::all(client), selection).default_backoff());
+        let mut events = ApiWatch::<ReducedPod>::new(client, &server, selection);
         let (mut listing, mut heard, mut broken) = (None, clock::now(), None);
         let mut listed: Option<(Time, Instant)> = None;
         loop {
             let caught_up =
                 OptionFuture::from(listed.map(|(at, since)| sleep_until(since + CACHE_LAG).map(move |()| at)));
             let next = match &listing {
-                Some(span) => tokio::time::timeout(LIST_TIMEOUT, events.next().instrument(Span::clone(span)))
-                    .await
-                    .map_err(|error| Failure::new(cluster::unreachable(&server, "pods"), error))?,
+                Some(span) => events.next().instrument(Span::clone(span)).await,
                 None => tokio::select! {
                     biased;
                     next = events.next() => next,
@@ -91,17 +85,13 @@ impl Observer for Pods {
                 },
             };
             let at = clock::now();
-            let event = match next
-                .ok_or_else(|| Failure::new(cluster::unreachable(&server, "pods"), anyhow::anyhow!("watch ended")))?
-            {
-                Ok(event) => event,
-                Err(error) if cluster::mends_itself(&error) => {
-                    outlet.send(at, "", What::Stalled { since: heard }).await;
-                    broken = Some(Instant::now());
-                    listed = listed.map(|(at, _)| (at, Instant::now()));
-                    continue;
-                }
-                Err(error) => return Err(cluster::explain(error, &server, "pods")),
+            if !matches!(next, Ok(Some(_))) {
+                outlet.send(at, "", What::Stalled { since: heard }).await;
+            }
+            let Some(event) = next? else {
+                broken = Some(Instant::now());
+                listed = listed.map(|(at, _)| (at, Instant::now()));
+                continue;
             };
             // A list's first item may come long after its beginning is announced.
             if !matches!(event, Event::Init) {

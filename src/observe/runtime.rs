@@ -21,7 +21,7 @@ use super::readiness::BatchedSocket;
 use super::supervisor::Failure;
 use crate::lifecycle::fact::CRI_O;
 use crate::lifecycle::time::Time;
-use crate::system::clock;
+use crate::system::{batching, clock};
 use crate::wire::cri::image_service_client::ImageServiceClient;
 use crate::wire::cri::runtime_service_client::RuntimeServiceClient;
 use crate::wire::cri::{self, ContainerFilter, ImageSpec, PodSandboxFilter};
@@ -234,7 +234,7 @@ where
     let deadline = tokio::time::Instant::now() + patience;
     let (mut pause, mut absent) = (FIRST_PAUSE, None);
     while tokio::time::Instant::now() + pause <= deadline {
-        tokio::time::sleep(pause).await;
+        batching::sleep(pause).await;
         let asked = clock::now();
         if let Some(answer) = ask().await? {
             return Ok(Some((answer, absent)));

@@ -2,6 +2,7 @@
 
 use crate::api::{Startup, Step};
 use crate::lifecycle::kind;
+use crate::lifecycle::trace::POD_AHEAD;
 
 use super::style::{BAD, Ink, WAIT};
 use super::text::duration;
@@ -31,7 +32,7 @@ pub fn of_step(step: &Step) -> Option<String> {
         }
         kind::WAIT_PULL_QUEUE => {
             let image = attribute("podspan.ahead.image")?;
-            Some(match attribute("podspan.ahead.pod") {
+            Some(match attribute(POD_AHEAD) {
                 Some(pod) => format!("behind {pod}, pulling {image}"),
                 None => format!("behind {image}"),
             })

@@ -66,7 +66,7 @@ fn heading(startups: &[Startup]) -> String {
     let mut outcomes = BTreeMap::<_, usize>::new();
     startups.iter().for_each(|startup| *outcomes.entry(&startup.outcome).or_default() += 1);
     let outcomes: Vec<_> = outcomes.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect();
-    let name = if pod.workload_name.is_empty() { &pod.name } else { &pod.workload_name };
+    let name = pod.workload_or_name();
     format!("{}/{name}: {}", pod.namespace, outcomes.join(", "))
 }
 

@@ -41,7 +41,7 @@ struct Row<'a> {
 pub fn slowest_first(startups: &[Startup]) -> Vec<Workload> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (pod, startup) in startups.iter().filter_map(|startup| Some((startup.pod.as_ref()?, startup))) {
-        let name = if pod.workload_name.is_empty() { &pod.name } else { &pod.workload_name };
+        let name = pod.workload_or_name();
         groups.entry((&pod.namespace, &pod.workload_kind, name)).or_default().push((pod, startup));
     }
     let mut workloads = Vec::from_iter(groups.into_iter().map(|((namespace, kind, name), mut group)| {
@@ -52,7 +52,7 @@ pub fn slowest_first(startups: &[Startup]) -> Vec<Workload> {
         Workload {
             namespace: namespace.clone(),
             workload_kind: kind.clone(),
-            workload: name.clone(),
+            workload: name.to_owned(),
             startups: group.len(),
             median_seconds: group[group.len() / 2].1.duration_seconds,
             slowest_seconds: slowest.duration_seconds,

@@ -19,3 +19,8 @@ pub fn link(template: &str) -> bool {
 pub fn step(input: &[u8], now: Time) -> Option<(Time, ReportedStep)> {
     check::step(&serde_json::from_slice(input).ok()?, now).ok()
 }
+
+/// A file of the history, less its checksum.
+pub fn history(encoded: &[u8]) -> Option<crate::api::Startup> {
+    prost::Message::decode(super::record::Record::of_finished(encoded.to_vec().into())?.encoded).ok()
+}

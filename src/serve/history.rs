@@ -3,12 +3,13 @@
 //! Each is one file: the API's message, and then its SHA-256, as a message that is cut short may still decode. The name
 //! says enough to order and to find it, so no index is kept and a damaged file loses only itself.
 
+use std::collections::VecDeque;
 use std::fs::{self, DirBuilder};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -17,6 +18,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::query::Filter;
 use super::record::Record;
+use crate::lifecycle::fact::hashed_name;
 use crate::lifecycle::trace::TraceId;
 
 /// It holds the format's version.
@@ -27,6 +29,7 @@ const BLOCK: u64 = 4096;
 const FILE_LIMIT: u64 = 4 << 20;
 /// Traces that may wait for the disk. A node's every pod can end at once.
 const QUEUE: usize = 512;
+const RETRY: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct History {
@@ -121,27 +124,44 @@ impl History {
 
 impl Writer {
     fn run(mut self, orders: Receiver<Order>) {
-        let mut failing = false;
-        for order in orders {
-            match order {
-                Order::Flush(done) => _ = done.send(()),
-                Order::Save { name, encoded } => {
-                    let failure = self.save(&name, &encoded).err();
-                    if let Some(error) = failure.as_ref().filter(|_| !failing) {
-                        let folder = self.folder.display();
-                        tracing::warn!("cannot write to {folder}, so new traces will not outlast this agent: {error}");
-                    }
-                    failing = failure.is_some();
+        let (mut unwritten, mut retry) = (VecDeque::new(), None::<Instant>);
+        loop {
+            let patience = retry.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            let flushed = match orders.recv_timeout(patience) {
+                Ok(Order::Save { name, encoded }) => {
+                    unwritten.extend((unwritten.len() < QUEUE).then_some((name, encoded)));
+                    None
                 }
+                Ok(Order::Flush(done)) => Some(done),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            if flushed.is_some() || retry.is_none_or(|at| at <= Instant::now()) {
+                let failure = self.save_all(&mut unwritten).err();
+                if let Some(error) = failure.as_ref().filter(|_| retry.is_none()) {
+                    let folder = self.folder.display();
+                    tracing::warn!("cannot write to {folder}, so new traces are only in memory for now: {error}");
+                }
+                retry = failure.map(|_| Instant::now() + RETRY);
             }
+            flushed.into_iter().for_each(|done| _ = done.send(()));
         }
+    }
+
+    fn save_all(&mut self, unwritten: &mut VecDeque<(String, Bytes)>) -> io::Result<()> {
+        while let Some((name, encoded)) = unwritten.front() {
+            self.save(name, encoded)?;
+            unwritten.pop_front();
+        }
+        Ok(())
     }
 
     fn save(&mut self, name: &str, encoded: &[u8]) -> io::Result<()> {
         let content = [encoded, &Sha256::digest(encoded)].concat();
         let size = on_disk(content.len() as u64);
         if size > self.limit.min(FILE_LIMIT) {
-            return Err(io::Error::other("the trace is larger than --history-bytes allows"));
+            tracing::warn!("a trace of {size} bytes is too large for the history: see --history-bytes");
+            return Ok(());
         }
         let used = match self.used.take().filter(|used| used + size <= self.limit) {
             Some(used) => used,
@@ -179,7 +199,7 @@ fn on_disk(bytes: u64) -> u64 {
 }
 
 fn digest(name: &str) -> String {
-    Sha256::digest(name).iter().take(4).map(|byte| format!("{byte:02x}")).collect()
+    hashed_name(name)[..8].to_owned()
 }
 
 /// Oldest first.
@@ -262,6 +282,21 @@ mod tests {
         let found = listed(&store(folder.path(), 100, limit).await, "").await;
         assert_eq!((found.len() + 1, found.last()), (kept.len(), Some(&Startup::from(&ready(40)))));
         assert!(found.len() >= 8, "{}", found.len());
+    }
+
+    #[tokio::test]
+    async fn what_the_disk_refused_is_written_once_it_has_room() {
+        let folder = tempfile::tempdir().unwrap();
+        let obstacle = folder.path().join(FOLDER).join("startups").join(UNFINISHED);
+        fs::create_dir_all(&obstacle).unwrap();
+        let first = store(folder.path(), 1, 1 << 20).await;
+        (1..=3).for_each(|number| first.put(ready(number).into()));
+        first.flush_history().await;
+        assert_eq!(listed(&store(folder.path(), 9, 0).await, "").await, []);
+
+        fs::remove_dir(obstacle).unwrap();
+        first.flush_history().await;
+        assert_eq!(listed(&store(folder.path(), 9, 0).await, "").await, [1, 2, 3].map(|it| Startup::from(&ready(it))));
     }
 
     #[tokio::test]

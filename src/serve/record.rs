@@ -46,7 +46,7 @@ impl Record {
         let trace = api::Startup::decode(encoded.clone()).ok()?;
         let pod = trace.pod?;
         Some(Self {
-            workload: if pod.workload_name.is_empty() { pod.name.clone() } else { pod.workload_name }.into(),
+            workload: pod.workload_or_name().into(),
             uid: pod.uid.into(),
             namespace: pod.namespace.into(),
             pod: pod.name.into(),

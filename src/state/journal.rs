@@ -236,7 +236,7 @@ impl Journal {
 fn size(items: &[Item]) -> usize {
     let size = |item: &Item| match item {
         Item::Fact(line) => line.len(),
-        Item::QueuedTrace(trace) => trace.encoded.len() * 4 / 3,
+        Item::QueuedTrace(trace) => trace.encoded.length() * 4 / 3,
         Item::Departed(_) => size_of::<Item>(),
     };
     items.iter().map(size).sum()
@@ -286,7 +286,10 @@ fn write(file: &File, items: Vec<Item>) -> io::Result<()> {
         match item {
             Item::Fact(line) => output.write_all(&line)?,
             Item::QueuedTrace(QueuedTrace { number, spans: count, encoded }) => {
-                serde_json::to_writer(&mut output, &Line::<Entry>::Spans { number, count, encoded: Base64(encoded) })?;
+                serde_json::to_writer(
+                    &mut output,
+                    &Line::<Entry>::Spans { number, count, encoded: Base64(encoded.plain()) },
+                )?;
             }
             Item::Departed(before) => serde_json::to_writer(&mut output, &Line::<Entry>::Departed(before))?,
         }

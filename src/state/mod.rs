@@ -13,12 +13,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bytes::Bytes;
 use tokio::time::Instant;
 
 use self::journal::{Found, Item, Journal, Line};
 use self::kept::Kept;
-use crate::export::QueuedTrace;
+use crate::export::{Encoded, QueuedTrace};
 use crate::lifecycle::engine::{Engine, Output};
 use crate::lifecycle::fact::{ContainerStage, Fact, Source, VolumeStage, What};
 use crate::lifecycle::time::{Micros, Time};
@@ -66,7 +65,7 @@ pub struct Restored {
     /// In their order. They bring a new engine to where the old one stood.
     pub entries: Vec<Entry>,
     /// Each undelivered trace's number of spans, and its bytes.
-    pub traces: Vec<(usize, Bytes)>,
+    pub traces: Vec<(usize, Encoded)>,
 }
 
 /// Nothing if state is off or cannot be had, which is logged: the agent works without it.
@@ -86,7 +85,7 @@ impl State {
         let (mut kept, mut traces) = (Kept::default(), Vec::new());
         let found = journal::read(&options.state_dir, node, |line| match line {
             Line::Fact(entry) => kept.note(&entry, &journal::encode(&entry)),
-            Line::Spans { number, count, encoded } => traces.push((number, count, encoded.0)),
+            Line::Spans { number, count, encoded } => traces.push((number, count, Encoded::deflated(&encoded.0))),
             Line::Departed(before) => traces.retain(|(number, ..)| *number >= before),
         })?;
         let horizon = match found {

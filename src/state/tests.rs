@@ -1,6 +1,8 @@
 use std::fs;
 use std::path::Path;
 
+use bytes::Bytes;
+
 use super::*;
 use crate::lifecycle::engine::Settings;
 use crate::lifecycle::startup::Startup;
@@ -22,7 +24,12 @@ impl TestAgent {
         let (state, restored) = State::open(&options(directory), NODE, now).unwrap();
         let mut engine = Engine::new(Settings { progress: false, ..SETTINGS });
         restored.entries.iter().for_each(|entry| engine.handle(entry.seen, &entry.fact));
-        Self { engine, state, inherited: restored.traces, finished: Vec::new() }
+        Self {
+            engine,
+            state,
+            inherited: restored.traces.iter().map(|(spans, it)| (*spans, it.plain())).collect(),
+            finished: Vec::new(),
+        }
     }
 
     fn hear(mut self, entries: &[Entry]) -> Self {
@@ -38,7 +45,11 @@ impl TestAgent {
         self.engine.advance(now);
         while let Some(output) = self.engine.poll_output() {
             let number = self.finished.len() as u64;
-            self.state.queued(QueuedTrace { number, spans: 1, encoded: output.startup().subject.uid.clone().into() });
+            self.state.queued(QueuedTrace {
+                number,
+                spans: 1,
+                encoded: Encoded::Plain(output.startup().subject.uid.clone().into()),
+            });
             self.state.reported(&output, now);
             self.finished.push(Startup::clone(output.startup()));
         }

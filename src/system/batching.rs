@@ -1,6 +1,7 @@
-//! Fewer wake-ups on a busy node, where waking costs the agent more than the work that it wakes for.
+//! Fewer wake-ups, since waking costs the agent more than the work that it wakes for.
 //!
-//! While many pods are starting, timers and readers whose data carries its own times wait for a shared tick.
+//! Slow polls share one wake-up a second.
+//! While many pods are starting or stopping, timers and readers whose data carries its own times wait for a shared tick.
 //! What is dated on arrival (the pod watch, the mount table, polls) does not use this module.
 
 use std::sync::LazyLock;
@@ -13,7 +14,7 @@ use tokio::time::{Instant, Sleep};
 static INTERVAL_MILLIS: AtomicU64 = AtomicU64::new(0);
 static FIRST_TICK: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-/// `excess_pods` is the engine's count of the starting pods that make the node busy.
+/// `excess_pods` is the engine's count of the pods that make the node busy.
 pub fn set(excess_pods: u32) {
     // Each interval divides the next, so timers that were set before a change still share ticks.
     let millis = match excess_pods {
@@ -34,6 +35,18 @@ pub fn interval() -> Duration {
 pub fn sleep(duration: Duration) -> Sleep {
     let deadline = FIRST_TICK.elapsed() + duration;
     tokio::time::sleep_until(*FIRST_TICK + round_up(deadline, interval()))
+}
+
+/// When to poll again: `pause` after `now`, or for a slow poll on the last shared second before that.
+pub fn next_poll(now: Instant, pause: Duration) -> Instant {
+    let past_second = Duration::from_nanos((now + pause - *FIRST_TICK).subsec_nanos().into());
+    now + pause - if pause >= Duration::from_secs(1) { past_second } else { Duration::ZERO }
+}
+
+/// Sleeps until [`next_poll`], and on a busy node until the tick after that.
+pub fn pause(pause: Duration) -> Sleep {
+    let now = Instant::now();
+    sleep(next_poll(now, pause) - now)
 }
 
 fn round_up(time: Duration, interval: Duration) -> Duration {

@@ -8,10 +8,12 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -23,11 +25,14 @@ LAB = LAB_FOLDER / "lab"
 PODSPAN = Path(os.environ.get("PODSPAN", HERE.parents[1] / "target/release/podspan")).resolve()
 SCORED_SCENARIOS = ("shop", "post-start", "init-chain", "many-containers")
 # A developer's own settings must neither change a result nor send the lab's spans anywhere.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "PODSPAN_"))}
+OWN_SETTINGS = ("OTEL_", "PODSPAN_", "RUST_")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(OWN_SETTINGS)}
+NO_COLLECTOR = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4399"}
 
 # Tests judge with the lab's own modules, which they import after this one.
 sys.path.append(str(LAB_FOLDER))
 
+T = TypeVar("T")
 Command = Sequence[str | Path]
 
 
@@ -41,6 +46,15 @@ def wait_for(condition: Callable[[], object], what: str, seconds: float = 30) ->
     while not condition():
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
         time.sleep(0.1)
+
+
+def side_by_side(*plays: Callable[[], T]) -> list[T]:
+    """Overlaps their waiting. Every one runs to its end, and every failure is raised."""
+    with ThreadPoolExecutor(len(plays)) as pool:
+        outcomes = [pool.submit(play) for play in plays]
+    if errors := [error for each in outcomes if isinstance(error := each.exception(), Exception)]:
+        raise ExceptionGroup("some went wrong", errors)
+    return [each.result() for each in outcomes]
 
 
 @dataclass
@@ -251,6 +265,9 @@ def running_lab(**settings: str) -> Iterator[Lab]:
     lab = Lab(ENVIRONMENT | settings)
     if missing := subprocess.run([LAB, "needs"], env=lab.environment, capture_output=True, text=True).stderr:
         pytest.skip(missing.strip())
+    # What a build or an earlier lab left unwritten would otherwise stall the disk in the middle of a test.
+    subprocess.run([LAB, "down"], env=lab.environment, check=True)
+    os.sync()
     try:
         subprocess.run([LAB, "up"], env=lab.environment, check=True)
         yield lab

@@ -1,101 +1,153 @@
-"""Advice that has no patch is true too: follow it, start the pod again, and measure the saving."""
+"""Follows the top advice, mostly by the patch that `explain` prints, and measures what that really saves."""
 
-import copy
 import json
-import re
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
-import yaml
+import pytest
 
-from bare_node import plain_pod, scenario
-from harness import Agent, running_lab, wait_for
-from trials import Trial, report, seconds_on_node
+import crowd
+import troubles
+import unpatched
+from harness import PODSPAN, Agent, running_lab, side_by_side, wait_for
+from trials import Trial, claimed_files, report, seconds_on_node
+from troubles import HTTP, SERVE, TCP, app
 
 RUNS = 5
-CACHED_IMAGE = "localhost:5000/app:1"
+SLOW_TCP = {"tcpSocket": {"port": 8080}, "periodSeconds": 10}
 
 
-def parent_of(pod: dict, path: str) -> tuple[dict, str]:
-    """The object that holds a field such as `spec.containers[0].image`, and the field's own name."""
-    *parents, name = re.findall(r"\w+", path)
-    for part in parents:
-        pod = pod[int(part) if part.isdigit() else part]
-    return pod, name
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Agent]:
+    folder = tmp_path_factory.mktemp("patches")
+    with running_lab(LAB_VERBOSITY="2") as lab:
+        agent = Agent(lab, folder, "--record", folder / "node.jsonl", "--events-per-minute", "120")
+        crowd.warm_up(lab)
+        yield agent
+        agent.stop()
 
 
-def follow(advice: dict, pod: dict, started_before: dict) -> None:
-    """Changes the pod as the advice says, going by its fields and not by its words."""
-    assert advice["field"].startswith("spec."), f"this advice is not a change to the pod: {advice}"
-    parent, name = parent_of(pod, advice["field"])
-    match advice["change"]:
-        case "pre_pull":
-            assert parent["name"] == advice["subject"]
-            parent[name] = parent_of(started_before, advice["field"])[0][name]
-        case "merge_init_containers":
-            script = " && ".join(" ".join(container["command"]) for container in parent[name])
-            parent[name] = [parent[name][0] | {"command": ["sh", "-c", script]}]
-        case _:
-            raise AssertionError(f"this test cannot follow {advice}")
+@dataclass
+class Workload:
+    agent: Agent
+    kind: str
+    name: str
+
+    def create(self, pod: dict) -> None:
+        labels = {"app": self.name}
+        spec: dict = {"template": {"metadata": {"labels": labels}, "spec": pod["spec"]}}
+        if self.kind == "CronJob":
+            spec["template"]["spec"] = pod["spec"] | {"restartPolicy": "Never"}
+            spec = {"schedule": "* * * * *", "concurrencyPolicy": "Replace", "jobTemplate": {"spec": spec}}
+        else:
+            spec["selector"] = {"matchLabels": labels}
+        if self.kind == "Deployment":
+            spec["strategy"] = {"type": "Recreate"}
+        version = "batch/v1" if self.kind == "CronJob" else "apps/v1"
+        workload = {"apiVersion": version, "kind": self.kind, "metadata": {"name": self.name}, "spec": spec}
+        crowd.create(self.agent.lab, [workload])
+
+    def startups(self) -> list[dict]:
+        url = f"http://{self.agent.api_address}/api/v1/startups?workload={self.name}"
+        return json.loads(self.agent.lab.get(url))["startups"]
+
+    def ready(self, count: int) -> dict:
+        """Its startup of that number, once that is Ready."""
+        wait_for(lambda: [each["outcome"] for each in self.startups()[count - 1 :]] == ["ready"], self.name, 100)
+        return self.startups()[-1]
+
+    def patch(self) -> None:
+        lab, target = self.agent.lab, f"{self.kind.lower()}/{self.name}"
+        patch = lab.run(PODSPAN, "explain", target, "--agent", f"http://{self.agent.api_address}", "-o", "patch")
+        assert "(no change)" not in lab.run("kubectl", "patch", target, "--patch-file", "/dev/stdin", stdin=patch)
+
+    def delete(self) -> None:
+        self.agent.lab.run("kubectl", "delete", "--cascade=foreground", f"{self.kind}/{self.name}")
 
 
-def edition(templates: list[dict], suffix: str) -> dict[str, dict]:
-    """The pods by their old names, under new ones. Every image but the cached one gets a tag that is cold."""
-    copies = {template["metadata"]["name"]: copy.deepcopy(template) for template in templates}
-    for pod in copies.values():
-        pod["metadata"]["name"] += suffix
-        for container in pod["spec"]["containers"]:
-            if container["image"] != CACHED_IMAGE:
-                container["image"] += suffix
-    return copies
-
-
-def start(agent: Agent, named: dict[str, dict]) -> dict[str, dict]:
-    """Starts the pods side by side, removes them once all are Ready, and returns their startups."""
-    lab, names = agent.lab, {key: pod["metadata"]["name"] for key, pod in named.items()}
-    startups: dict[str, dict] = {}
-
-    def is_reported(key: str) -> bool:
-        document = lab.get(f"http://{agent.api_address}/api/v1/startups?pod={names[key]}")
-        [startups[key]] = json.loads(document)["startups"]
-        return startups[key]["outcome"] == "ready"
-
-    lab.run("kubectl", "create", "-f", "-", stdin=yaml.safe_dump_all(named.values()))
-    lab.run("kubectl", "wait", "--for", "condition=Ready", "--timeout", "90s", "pod", *names.values())
-    wait_for(lambda: all(map(is_reported, names)), "the agent")
-    lab.run("kubectl", "delete", "pod", "--now", "--wait=false", *names.values())
-    return startups
-
-
-def try_advice(agent: Agent, label: str, templates: list[dict], *judged: str) -> list[Trial]:
-    trials = {name: Trial(f"{label} (`{name}`)") for name in judged}
+def measure(agent: Agent, label: str, change: str, pod: dict, kind: str = "Deployment") -> Trial:
+    trial = Trial(label)
     for run in range(RUNS):
-        original, changed = edition(templates, f"-{run}a"), edition(templates, f"-{run}b")
-        before = start(agent, original)
-        for name in trials:
-            follow(before[name]["advice"][0], changed[name], original[name])
-        after = start(agent, changed)
-        for name, trial in trials.items():
-            trial.add(before[name]["advice"][0], seconds_on_node(before[name]) - seconds_on_node(after[name]))
-    return list(trials.values())
+        workload = Workload(agent, kind, f"{pod['metadata']['name']}-{run}")
+        workload.create(pod)
+        before = workload.ready(1)
+        assert before["advice"][0]["change"] == change, before["advice"]
+        workload.patch()
+        trial.add(before["advice"][0], seconds_on_node(before) - seconds_on_node(workload.ready(2)))
+        workload.delete()
+    return trial
 
 
-def init_chain(agent: Agent) -> list[Trial]:
-    return try_advice(agent, "init-chain", scenario("init-chain"), "chain")
+def test_advice_about_waiting_saves_what_it_predicts(agent: Agent) -> None:
+    # In a pod's first seconds each sync brings a probe, and one of those may find a port that has just opened.
+    listens = crowd.pod("listens", container=app(f"sleep 5; {SERVE}", readinessProbe=SLOW_TCP))
+    warms_up = "mkdir /tmp/w; httpd -p 8080 -h /tmp/w; sleep 6; echo ok >/tmp/w/ready; sleep inf"
+    delayed = HTTP | {"initialDelaySeconds": 10, "periodSeconds": 5}
+    healthy_late = crowd.pod("healthy-late", container=app(warms_up, readinessProbe=delayed))
+    hooked = crowd.pod("hooked", container=app(f"sleep 4; {SERVE}"))
+    hook = {"postStart": {"exec": {"command": ["sleep", "3"]}}}
+    hooked["spec"]["containers"].insert(0, {"name": "agent", "image": crowd.CACHED, "lifecycle": hook})
+    cases: list[tuple] = [
+        ("A TCP probe every 10 s", "probe_timing", listens, "StatefulSet"),
+        ("An HTTP app that is healthy late", "probe_timing", healthy_late, "DaemonSet"),
+        ("A slow hook first", "hook_last", hooked),
+    ]
+    plays = [partial(play, agent) for play in (unpatched.pulls, unpatched.init_chain, cron_job_and_bare_pod)]
+    groups = side_by_side(*(partial(lambda case: [measure(agent, *case)], case) for case in cases), *plays)
+    report([trial for group in groups for trial in group])
 
 
-def pulls(agent: Agent) -> list[Trial]:
-    """These two take turns, because the node has one pull queue."""
-    queued = try_advice(agent, "pull-queue", scenario("pull-queue"), "web-cni600")
-    return queued + try_advice(agent, "A cold image", [plain_pod("cold", "cold:ms3000")], "cold")
+def test_advice_about_work_saves_what_it_predicts(agent: Agent) -> None:
+    # Every pull of this tag waits for the registry, even if the node has the image.
+    always = crowd.pod("always", "localhost:5000/app:lag2000", {"imagePullPolicy": "Always"})
+    crowd.start(agent.lab, [always])
+    limited = crowd.pod("limited", container=troubles.THROTTLED)
+    trials = side_by_side(
+        lambda: measure(agent, "`imagePullPolicy: Always`", "pre_pull", always),
+        lambda: measure(agent, "A CPU limit of 100m", "cpu_limit", limited),
+    )
+    # Alone: on two cores, its walk and the other's computing would change each other's length.
+    report([*trials, measure(agent, "An `fsGroup` and many files", "fs_group_policy", claimed_files(agent.lab))])
 
 
-def test_the_top_advice_saves_what_it_predicts(tmp_path: Path) -> None:
-    side_by_side: list[Callable[[Agent], list[Trial]]] = [pulls, init_chain]
-    with running_lab(LAB_CONTAINERD="2.1", LAB_VERBOSITY="2") as lab:
-        agent = Agent(lab, tmp_path, "--record", tmp_path / "node.jsonl")
-        start(agent, {"warm": plain_pod("warm")})
-        with ThreadPoolExecutor() as pool:
-            trials = [trial for group in pool.map(lambda play: play(agent), side_by_side) for trial in group]
-    report(trials)
+@pytest.mark.smoke
+def test_each_remedy_lets_its_pod_start(agent: Agent) -> None:
+    by_exec = {"exec": {"command": ["nc", "-z", "localhost", "8080"]}, "periodSeconds": 1}
+    cases = [
+        ("memory_limit", troubles.TOO_SMALL),
+        ("add_startup_probe", troubles.EAGER_LIVENESS),
+        ("add_startup_probe", troubles.EAGER_LIVENESS | {"livenessProbe": by_exec}),
+        ("probe_threshold", troubles.EAGER_STARTUP),
+        ("probe_timeout", troubles.LATE_ANSWER),
+    ]
+
+    def mend(number: int) -> None:
+        (change, container), workload = cases[number], Workload(agent, "Deployment", f"stuck-{number}")
+        workload.create(crowd.pod("stuck", container=container))
+        wait_for(lambda: any(each["advice"] for each in workload.startups()), f"advice for {workload.name}")
+        [before] = workload.startups()
+        top = before["advice"][0]
+        assert (before["outcome"], top["change"], top["unblocks"]) == ("starting", change, True)
+        workload.patch()
+        assert workload.ready(2)["findings"] == []
+        workload.delete()
+
+    side_by_side(*(partial(mend, number) for number in range(len(cases))))
+
+
+def cron_job_and_bare_pod(agent: Agent) -> list[Trial]:
+    """The first takes its patch, and the second is told what to edit."""
+    pod = crowd.pod("bare", container=app(SERVE, readinessProbe=TCP | {"initialDelaySeconds": 5}))
+    workload = Workload(agent, "CronJob", "nightly")
+    workload.create(pod)
+    crowd.start(agent.lab, [pod])
+    before = workload.ready(1)
+    workload.patch()
+    assert seconds_on_node(workload.ready(2)) < seconds_on_node(before) - 2
+    workload.delete()
+
+    refusal = agent.lab.attempt(PODSPAN, "explain", "bare", "--agent", f"http://{agent.api_address}", "-o", "patch")
+    assert (refusal.returncode, refusal.stdout) == (1, "")
+    assert "spec.containers[0].readinessProbe.initialDelaySeconds in the pod's manifest" in refusal.stderr
+    return []

@@ -1,6 +1,10 @@
-"""What the agent costs a node, and how exact it stays on a saturated one. docs/figures.md has the figures."""
+"""What the agent costs a node, with every source and output on. docs/figures.md has the figures.
+
+The tests share one agent and run in order, so the peak of its memory covers all that went before.
+"""
 
 import json
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -16,9 +20,29 @@ from harness import Agent, Lab, Receiver, running_lab, wait_for
 pytestmark = pytest.mark.cost
 
 BURST = 100
-IDLE_SECONDS = 60
-PAIRS = 6
+MINUTE = 60
 WAIT_SECONDS = 20
+
+
+@dataclass
+class Cost:
+    seconds: float
+    # The CPU time of the kubelet and containerd meanwhile.
+    theirs: float
+    wall: float
+    wake_ups: int
+
+    @property
+    def share(self) -> float:
+        return self.seconds / self.theirs
+
+    @property
+    def cores(self) -> float:
+        return self.seconds / self.wall
+
+    def __str__(self) -> str:
+        used = f"{self.seconds * 1000:.0f} ms of CPU in {self.wall:.0f} s, {self.cores:.3%} of a core"
+        return f"{used}, {self.share:.1%} of their {self.theirs:.1f} s; {self.wake_ups} wake-ups"
 
 
 @dataclass
@@ -26,88 +50,106 @@ class Node:
     lab: Lab
     agent: Agent
     receiver: Receiver
+    folder: Path
+
+    def costs(self, meanwhile: Callable[[], object], *others: Agent) -> list[Cost]:
+        components = [usage.component(self.lab, name) for name in ("kubelet", "containerd")]
+        pids = [agent.pid() for agent in (self.agent, *others)]
+        theirs, began = -sum(usage.cpu_seconds(self.lab, pid) for pid in components), time.monotonic()
+        before = [(usage.process_cpu_seconds(pid), usage.wake_ups(pid)) for pid in pids]
+        meanwhile()
+        used = [
+            (usage.process_cpu_seconds(pid) - seconds, usage.wake_ups(pid) - woken)
+            for pid, (seconds, woken) in zip(pids, before, strict=True)
+        ]
+        theirs, wall = theirs + sum(usage.cpu_seconds(self.lab, pid) for pid in components), time.monotonic() - began
+        return [Cost(seconds, theirs, wall, woken) for seconds, woken in used]
+
+    def await_log(self, message: str, prefix: str, count: int) -> list[float]:
+        """The times of the agent's lines about these pods. It writes each just after it has counted the trace."""
+
+        def times() -> list[str]:
+            return re.findall(rf'^(\S+) .*{message}.* pod="{prefix}-', self.agent.log.read_text(), re.M)
+
+        wait_for(lambda: len(times()) >= count, f"{count} times {message!r}", 300)
+        return list(map(crowd.instant, times()))
+
+    def peak(self) -> float:
+        peak, anonymous = (usage.mebibytes(self.lab, self.agent.pid_in_lab(), it) for it in ("VmHWM", "RssAnon"))
+        print(f"peak {peak:.1f} MiB resident, {anonymous:.1f} MiB anonymous")
+        return peak
+
+    def clear(self) -> None:
+        self.lab.run("kubectl", "delete", "pods", "--all", "--now")
 
 
-def exporting_agent(lab: Lab, folder: Path, receiver: Receiver, *flags: str | Path) -> Agent:
-    credentials = usage.state_folder(lab) / usage.AUDITED
-    return Agent(lab, folder, "--kubeconfig", credentials, *flags, environment=receiver.environment)
-
-
-@pytest.fixture(scope="class")
+@pytest.fixture(scope="module")
 def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Node]:
     folder = tmp_path_factory.mktemp("cost")
     with running_lab(LAB_VERBOSITY="2") as lab:
         receiver = Receiver(lab, folder, "http/protobuf", 4310, "burst")
-        agent = exporting_agent(lab, folder, receiver)
+        flags = ("--kubeconfig", usage.state_folder(lab) / usage.AUDITED, "--pod-events")
+        agent = Agent(lab, folder, *flags, environment=receiver.environment | {"OTEL_METRICS_EXPORTER": "otlp"})
         crowd.warm_up(lab)
-        yield Node(lab, agent, receiver)
+        yield Node(lab, agent, receiver, folder)
         agent.stop()
 
 
-class TestOneAgent:
-    """In order: each leaves its pods running for the next."""
+def test_an_ordinary_start_costs_no_request_and_its_trace_comes_at_once(node: Node) -> None:
+    ready: dict[str, float] = {}
+    for each in crowd.varied("ordinary", 9):
+        crowd.create(node.lab, [each])
+        [ready[each["metadata"]["name"]]] = crowd.await_ready(node.lab, [each])
+        time.sleep(0.7)
+    wait_for(lambda: len(node.receiver.roots("ordinary-")) == len(ready), "the traces")
+    delays = [max(arrival for arrival, _ in node.receiver.spans(name)) - at for name, at in ready.items()]
+    print(f"\nReady to trace delivered: median {statistics.median(delays):.2f} s, at most {max(delays):.2f} s")
 
-    def test_an_ordinary_start_costs_no_request(self, node: Node) -> None:
-        for each in crowd.varied("ordinary", 9):
-            crowd.start(node.lab, [each])
-        assert usage.requests(node.lab) == ["list pods", "watch pods"]
+    assert usage.requests(node.lab)[0] == "list pods"
+    assert set(usage.requests(node.lab)[1:]) == {"watch pods"}
+    assert statistics.median(delays) <= 0.3
 
-    def test_a_burst_costs_little_cpu_and_memory(self, node: Node) -> None:
-        lab, agent = node.lab, node.agent.pid_in_lab()
-        processes = (agent, usage.component(lab, "kubelet"), usage.component(lab, "containerd"))
-        before, asked = [usage.cpu_seconds(lab, pid) for pid in processes], len(usage.requests(lab))
-        wall = max(crowd.start(lab, crowd.plain("burst", BURST)))
+
+def test_a_burst_costs_little_cpu_and_memory_and_is_counted_at_once(node: Node) -> None:
+    pods, asked, delay = crowd.plain("burst", BURST), len(usage.requests(node.lab)), []
+
+    def burst() -> None:
+        crowd.create(node.lab, pods)
+        last_ready = max(crowd.await_ready(node.lab, pods))
+        delay.append(max(node.await_log("startup finished", "burst", BURST)) - last_ready)
         time.sleep(2)
-        own, *others = (usage.cpu_seconds(lab, pid) - used for pid, used in zip(processes, before, strict=True))
-        peak, anonymous = (usage.mebibytes(lab, agent, field) for field in ("VmHWM", "RssAnon"))
-        print(f"\nburst of {wall:.0f} s: {own:.2f} s of CPU, {own / sum(others):.1%} of {sum(others):.1f} s")
-        print(f"peak {peak:.1f} MiB resident, {anonymous:.1f} MiB anonymous; requests: {usage.requests(lab)[asked:]}")
 
-        assert node.receiver.roots(prefix="burst-") == dict.fromkeys(crowd.names(crowd.plain("burst", BURST)), 1)
-        assert own <= 0.05 * sum(others)
-        assert peak <= 20
+    [cost] = node.costs(burst)
+    print(f"\nburst: {cost}; the last was counted {delay[0]:.2f} s after Ready")
+    print("requests:", usage.requests(node.lab)[asked:])
 
-    def test_beside_110_running_pods_it_is_idle(self, node: Node) -> None:
-        lab, agent = node.lab, node.agent.pid()
-        assert lab.run("kubectl", "get", "pods", "--no-headers").count("Running") == 110
-        before, asked = usage.exact_cpu_seconds(agent), len(usage.requests(lab))
-        # As often as the chart's probes and scrapes.
-        for second in range(0, IDLE_SECONDS, 5):
+    assert node.receiver.roots(prefix="burst-") == dict.fromkeys(crowd.names(pods), 1)
+    assert delay[0] <= 1
+    assert node.peak() <= 15
+    assert cost.share <= 0.05
+    usage.note_target(cost.share, 0.02)
+
+
+def test_beside_110_running_pods_it_is_idle(node: Node) -> None:
+    lab = node.lab
+    assert lab.run("kubectl", "get", "pods", "--no-headers").count("Running") == 110
+    asked = len(usage.requests(lab))
+
+    def as_the_chart_probes_and_scrapes() -> None:
+        for second in range(0, MINUTE, 5):
             time.sleep(5)
-            for path in [
-                path for path, period in (("readyz", 5), ("healthz", 10), ("metrics", 30)) if second % period == 0
-            ]:
-                lab.get(f"http://{node.agent.metrics_address}/{path}")
-        share = (usage.exact_cpu_seconds(agent) - before) / IDLE_SECONDS
-        series = [line for line in node.agent.metrics("text/plain").splitlines() if not line.startswith("#")]
-        print(f"\nidle: {share:.3%} of a core; {len(series)} series; requests: {usage.requests(lab)[asked:]}")
+            for path, period in (("readyz", 5), ("healthz", 10), ("metrics", 30)):
+                if second % period == 0:
+                    lab.get(f"http://{node.agent.metrics_address}/{path}")
 
-        assert share < 0.001
-        assert set(usage.requests(lab)[asked:]) <= {"watch pods"}
+    [cost] = node.costs(as_the_chart_probes_and_scrapes)
+    # The Events on the burst's slowest pods are still going out.
+    requests = set(usage.requests(lab)[asked:]) - {"create events"}
+    print(f"\nidle: {cost}")
+    node.clear()
 
-
-@dataclass
-class Cost:
-    seconds: float
-    # Of the CPU that the kubelet and containerd used meanwhile.
-    share: float
-    wake_ups_a_second: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds * 1000:.0f} ms of CPU, {self.share:.1%}; {self.wake_ups_a_second:.1f} wake-ups a second"
-
-
-def costs(lab: Lab, agents: list[Agent], meanwhile: Callable[[], object]) -> list[Cost]:
-    components, pids = [usage.component(lab, name) for name in ("kubelet", "containerd")], [a.pid() for a in agents]
-    theirs, began = -sum(usage.cpu_seconds(lab, pid) for pid in components), time.monotonic()
-    before = [(usage.process_cpu_seconds(pid), usage.wake_ups(pid)) for pid in pids]
-    meanwhile()
-    used = [
-        (usage.process_cpu_seconds(pid) - seconds, usage.wake_ups(pid) - woken)
-        for pid, (seconds, woken) in zip(pids, before, strict=True)
-    ]
-    theirs, wall = theirs + sum(usage.cpu_seconds(lab, pid) for pid in components), time.monotonic() - began
-    return [Cost(seconds, seconds / theirs, woken / wall) for seconds, woken in used]
+    assert cost.cores < 0.001
+    assert requests == {"watch pods"}
 
 
 def probed(name: str, script: str) -> dict:
@@ -115,19 +157,51 @@ def probed(name: str, script: str) -> dict:
     return crowd.pod(name, container={"command": ["sh", "-c", script], "readinessProbe": probe})
 
 
-def test_waiting_for_a_probe_is_cheap_and_the_opening_still_exact(tmp_path: Path) -> None:
-    pods = [probed(f"wait-{n}", f"sleep {WAIT_SECONDS}; touch /opened; exec httpd -f") for n in range(4)]
-    with running_lab(LAB_VERBOSITY="2") as lab:
-        agent = Agent(lab, tmp_path, "--record", tmp_path / "facts.jsonl")
-        crowd.warm_up(lab)
-        [cost] = costs(lab, [agent], lambda: crowd.start(lab, pods))
-        opened = {
-            lab.run("kubectl", "get", "pod", name, "-o", "jsonpath={.metadata.uid}"): crowd.instant(
-                lab.run("kubectl", "exec", name, "--", "stat", "-c", "%y", "/opened").strip()
-            )
-            for name in crowd.names(pods)
-        }
-        agent.stop()
+def test_a_burst_of_full_pods_and_their_deletion_cost_little(node: Node) -> None:
+    volumes: list[dict] = [
+        {"name": "scratch", "emptyDir": {}},
+        {"name": "ca", "configMap": {"name": "kube-root-ca.crt"}},
+        {"name": "data", "csi": {"driver": "csi.lab.test"}},
+    ]
+    app = {
+        "command": ["sh", "-c", "trap exit TERM; httpd -f & wait"],
+        "readinessProbe": {"tcpSocket": {"port": 80}, "periodSeconds": 5},
+        "volumeMounts": [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes],
+    }
+    sidecar = {"name": "proxy", "image": crowd.CACHED, "restartPolicy": "Always"}
+    pods = [crowd.pod(f"full-{n}", container=app, volumes=volumes, initContainers=[sidecar]) for n in range(BURST)]
+
+    def start() -> None:
+        crowd.start(node.lab, pods)
+        node.await_log("startup finished", "full", BURST)
+
+    def delete() -> None:
+        node.lab.run("kubectl", "delete", "pods", "--all", "--wait=false")
+        node.await_log("pod stopped", "full", BURST)
+
+    [starting], [stopping] = node.costs(start), node.costs(delete)
+    share = (starting.seconds + stopping.seconds) / (starting.theirs + stopping.theirs)
+    print(f"\nfull pods start: {starting}\nand are deleted: {stopping}\ntogether: {share:.1%}")
+
+    assert node.peak() <= 20
+    assert share <= 0.05
+    usage.note_target(share, 0.03)
+
+
+def test_waiting_for_a_probe_is_cheap_and_the_opening_still_exact(tmp_path: Path, node: Node) -> None:
+    lab, pods = node.lab, [probed(f"wait-{n}", f"sleep {WAIT_SECONDS}; touch /opened; exec httpd -f") for n in range(4)]
+    # The kubelet clears up after the burst for a while, which would flatter the ratio.
+    wait_for(lambda: not lab.run("ls", "/var/lib/kubelet/pods"), "the kubelet to have cleared up", MINUTE)
+    recording = Agent(lab, tmp_path, "--record", tmp_path / "facts.jsonl", number=1)
+    [cost] = node.costs(lambda: crowd.start(lab, pods))
+    opened = {
+        lab.run("kubectl", "get", "pod", name, "-o", "jsonpath={.metadata.uid}"): crowd.instant(
+            lab.run("kubectl", "exec", name, "--", "stat", "-c", "%y", "/opened").strip()
+        )
+        for name in crowd.names(pods)
+    }
+    recording.stop()
+    node.clear()
     print(f"\nfour pods wait {WAIT_SECONDS} s: {cost}")
 
     facts = [json.loads(line)["fact"] for line in (tmp_path / "facts.jsonl").read_text().splitlines()[1:]]
@@ -139,109 +213,28 @@ def test_waiting_for_a_probe_is_cheap_and_the_opening_still_exact(tmp_path: Path
         assert at - slack - 0.1 <= opened[fact["pod"]] <= at
         assert slack <= WAIT_SECONDS / 50 + 0.1
     assert cost.share <= 0.2
-    if cost.share > 0.1:
-        pytest.xfail(f"{cost.share:.1%} misses the target of 10%: see docs/figures.md")
+    usage.note_target(cost.share, 0.1)
 
 
-def test_every_poller_backs_off_for_stuck_pods(tmp_path: Path) -> None:
+def test_every_poller_backs_off_for_stuck_pods(node: Node, tmp_path: Path) -> None:
     absent = {"name": "absent", "configMap": {"name": "absent"}}
+    mounting = {"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}
     pods = [
-        probed("never-listens", "sleep inf"),
-        probed("wrong-port", "exec httpd -f -p 8080"),
-        crowd.pod("no-image", image="localhost:5000/app:missing"),
-        crowd.pod("no-volume", container={"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}, volumes=[absent]),
+        *(probed(f"never-listens-{n}", "sleep inf") for n in range(3)),
+        *(probed(f"wrong-port-{n}", "exec httpd -f -p 8080") for n in range(3)),
+        *(crowd.pod(f"no-image-{n}", image="localhost:5000/app:missing") for n in range(2)),
+        *(crowd.pod(f"no-volume-{n}", container=mounting, volumes=[absent]) for n in range(2)),
     ]
-    with running_lab(LAB_VERBOSITY="2") as lab:
-        agents = [Agent(lab, tmp_path), Agent(lab, tmp_path, "--sources", "pods,cri", number=1)]
-        crowd.create(lab, pods)
-        time.sleep(60)
-        usual, polling = costs(lab, agents, lambda: time.sleep(WAIT_SECONDS))
-    print(f"\nfour stuck pods: {usual}\nthe same, polling CRI: {polling}")
+    # As on CRI-O, which has no event stream.
+    polling_agent = Agent(node.lab, tmp_path, "--sources", "pods,cri,files,ports,cgroups,events", number=1)
+    crowd.create(node.lab, pods)
+    time.sleep(MINUTE)
+    usual, polling = node.costs(lambda: time.sleep(MINUTE / 2), polling_agent)
+    polling_agent.stop()
+    print(f"\nten stuck pods: {usual}\nthe same, polling CRI: {polling}")
 
     # One poller at its quickest wakes the agent ten times a second, and twice that if it calls the runtime.
-    assert usual.wake_ups_a_second <= 15
-    assert polling.wake_ups_a_second <= 20
+    assert usual.wake_ups <= 15 * usual.wall
+    assert polling.wake_ups <= 20 * polling.wall
     assert usual.share <= 0.1
-
-
-def test_pods_start_no_slower_with_it(tmp_path: Path) -> None:
-    means: dict[bool, list[float]] = {False: [], True: []}
-    with running_lab(LAB_VERBOSITY="2") as lab:
-        receiver = Receiver(lab, tmp_path, "http/protobuf", 4310, "batch")
-        crowd.warm_up(lab)
-        for number, watched in enumerate([False, True, True, False] * (PAIRS // 2)):
-            agent = exporting_agent(lab, tmp_path, receiver) if watched else None
-            pods = crowd.plain(f"batch{number}", 10)
-            means[watched].append(statistics.mean(crowd.start(lab, pods)))
-            if agent:
-                agent.stop()
-            crowd.delete(lab, pods)
-    for watched, runs in means.items():
-        print(
-            f"\n{'with' if watched else 'without'}: {statistics.mean(runs):.2f} s, {min(runs):.2f} to {max(runs):.2f}"
-        )
-    differences = [one - other for one, other in zip(means[True], means[False], strict=True)]
-    difference, error = statistics.mean(differences), statistics.stdev(differences) / PAIRS**0.5
-    print(f"difference {difference:+.2f} s, standard error {error:.2f} s")
-    assert difference <= 3 * error
-
-
-def test_a_saturated_node_is_still_traced_exactly(tmp_path: Path) -> None:
-    with running_lab() as lab:
-        agent = Agent(lab, tmp_path, "--record", tmp_path / "burst.jsonl")
-        crowd.warm_up(lab)
-        pods = crowd.varied("crowd", BURST)
-        crowd.start(lab, pods)
-        wait_for(lambda: all(each["outcome"] == "ready" for each in agent.document()["startups"]), "the agent")
-        truth, startups = crowd.truth(lab, pods), agent.document()["startups"]
-        counted = agent.sum("podspan_startups_total")
-    (tmp_path / "truth.json").write_text(json.dumps(truth))
-    verdict = crowd.judge(truth, startups)
-    print(f"\nsaturated: {verdict}; missing: {verdict.missing}")
-
-    assert counted == BURST + 1
-    assert len(verdict.missing) <= 0.01 * verdict.steps
-    assert verdict.invented == []
-    assert verdict.error(0.95) <= 250
-    assert verdict.within >= 0.95
-
-
-def test_frozen_through_a_burst_it_holds_nothing_up(tmp_path: Path) -> None:
-    pods = crowd.varied("frozen", BURST)
-    means: dict[bool, list[float]] = {False: [], True: []}
-    memories: dict[bool, list[float]] = {False: [], True: []}
-    # One burst differs from the next by a third, so each kind is run twice.
-    for frozen in (True, False, False, True):
-        with running_lab() as lab:
-            crowd.warm_up(lab)
-            agent = frozen_agent(lab, tmp_path) if frozen else None
-            means[frozen].append(statistics.mean(crowd.start(lab, pods)))
-            memories[frozen].append(usage.mebibytes(lab, usage.component(lab, "containerd"), "RssAnon"))
-            if agent:
-                thaw_and_judge(agent, crowd.truth(lab, pods))
-    for frozen, label in ((True, "frozen"), (False, "no agent")):
-        runs = zip(means[frozen], memories[frozen], strict=True)
-        print(f"{label}:", *(f"Ready in {mean:.1f} s, containerd {memory:.0f} MiB;" for mean, memory in runs))
-
-    assert min(means[True]) <= 1.1 * max(means[False])
-    assert min(memories[True]) <= max(memories[False]) + 16
-
-
-def frozen_agent(lab: Lab, folder: Path) -> Agent:
-    agent = Agent(lab, folder, "--look-back", "0s", "--stuck-after", "30s")
-    wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source")
-    agent.freeze()
-    return agent
-
-
-def thaw_and_judge(agent: Agent, truth: dict[str, list[dict]]) -> None:
-    agent.thaw()
-    wait_for(lambda: agent.sum("podspan_startups_total") == BURST, "every startup", 60)
-    startups = agent.document()["startups"]
-    verdict = crowd.judge(truth, startups)
-    print(f"\nthawed: {verdict}; missing: {verdict.missing}")
-
-    assert agent.sum("podspan_stuck_startups_total") == 0
-    assert all(startup["reconstructed"] for startup in startups)
-    assert len(verdict.missing) <= 0.02 * verdict.steps
-    assert verdict.overclaim(0.95) <= 250
+    usage.note_target(max(usual.cores, polling.cores), 0.001)

@@ -1,6 +1,7 @@
 """The agent, and what it stands on, break while pods are starting. One lab serves all."""
 
 import json
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +11,10 @@ import pytest
 
 import crowd
 import usage
-from harness import PODSPAN, Agent, Lab, Receiver, running_lab, wait_for
+from harness import HERE, NO_COLLECTOR, PODSPAN, Agent, ClusterService, Lab, Process, Receiver, running_lab, wait_for
+from workloads import install, workload
 
 pytestmark = pytest.mark.fault
-
-NOWHERE = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4399"}
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Node:
         flags = ("--state-dir", state or self.folder / "state", "--look-back", look_back, *flags)
         folder = self.folder / str(len(self.agents))
         folder.mkdir()
-        agent = Agent(self.lab, folder, *flags, environment=self.receiver.environment if collector else NOWHERE)
+        agent = Agent(self.lab, folder, *flags, environment=self.receiver.environment if collector else NO_COLLECTOR)
         self.agents.append(agent)
         wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source")
         return agent
@@ -223,6 +223,58 @@ def test_a_watch_that_has_expired_is_begun_again(node: Node) -> None:
     ]
     assert node.judge(pods, startups(agent)).missing == []
     assert (agent.sum("podspan_stuck_startups_total"), agent.log.read_text().count("WARN")) == (0, 1)
+
+
+def test_a_silent_watch_is_noticed_within_a_minute_and_loses_nothing(node: Node) -> None:
+    lab, pods, watched = node.lab, crowd.varied("silent", 4), 'podspan_source_up{source="pods"}'
+    proxy = Process(lab, [sys.executable, HERE / "proxy.py", "3128"], node.folder / "proxy.log")
+    proxy.wait_until(lambda: "ready" in proxy.log.read_text(), "it listened")
+    config = json.loads(lab.run("kubectl", "config", "view", "--flatten", "-o", "json"))
+    config["clusters"][0]["cluster"]["proxy-url"] = "http://127.0.0.1:3128"
+    (node.folder / "kubeconfig").write_text(json.dumps(config))
+    flags = ("--kubeconfig", node.folder / "kubeconfig")
+    agent, service = node.agent(*flags), ClusterService(lab, node.folder, *flags)
+    proxy.freeze()
+    began = time.monotonic()
+    crowd.start(lab, pods)
+    target = install(lab, workload("Deployment", "unheard"))
+    wait_for(lambda: agent.sum(watched) == service.sum(watched) == 0, "both", 60 - (time.monotonic() - began))
+    print(f"\nnoticed after {time.monotonic() - began:.0f} s")
+    proxy.thaw()
+    await_count(agent, len(pods) + 1)
+    wait_for(lambda: service.sum("podspan_rollouts_total") == 1, "the rollout")
+
+    assert all(startup["reconstructed"] for startup in startups(agent))
+    assert node.judge(pods, startups(agent)).missing == []
+    assert [(each["workload"], each["outcome"]) for each in service.listed("rollouts")] == [("unheard", "complete")]
+    service.stop()
+    proxy.kill()
+    lab.run("kubectl", "delete", target)
+
+
+def test_each_slow_pod_gets_one_event_despite_a_kill_an_outage_and_a_damaged_file(node: Node) -> None:
+    lab, pods, outbox = node.lab, crowd.plain("told", 3), node.folder / "state/events-1"
+    flags = ("--pod-events", "--pod-events-slower-than", "0s")
+
+    def told() -> list[str]:
+        events = json.loads(lab.run("kubectl", "get", "events", "--field-selector", "reason=SlowStartup", "-o", "json"))
+        return sorted(event["involvedObject"]["name"] for event in events["items"])
+
+    first = node.agent(*flags, "--pod-events-per-minute", "1")
+    crowd.start(lab, pods)
+    wait_for(lambda: len(told()) == 1 and len(list(outbox.iterdir())) == 2, "two Events to be waiting")
+    first.kill()
+    (outbox / "podspan.damaged").write_text("{")
+    (usage.state_folder(lab) / "apiserver.away").touch()
+    lab.run("kill", "-KILL", usage.component(lab, "apiserver"))
+    second = Process(lab, [PODSPAN, "watch", "--state-dir", outbox.parent, *flags], node.folder / "second.log")
+    second.wait_until(lambda: "on a slow pod yet" in second.log.read_text(), "its first attempt had failed")
+    (usage.state_folder(lab) / "apiserver.away").unlink()
+    wait_for(lambda: not list(outbox.iterdir()), "the Events to be sent", 60)
+    second.stop()
+
+    assert told() == crowd.names(pods)
+    assert "podspan.damaged is damaged" in second.log.read_text()
 
 
 @pytest.mark.smoke

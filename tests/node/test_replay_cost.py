@@ -59,7 +59,7 @@ def replay(count: int, deleted: bool) -> Run:
             [counted] = [each.sum.data_points for each in metrics if each.name.startswith("podspan_startups")]
             startups = sum(point.as_int or point.as_double for point in counted)
             peak = usage.mebibytes_in(Path(f"/proc/{process.pid}/status").read_text(), "VmHWM")
-            runs.append(Run(startups, series, usage.exact_cpu_seconds(process.pid), peak))
+            runs.append(Run(startups, series, usage.process_cpu_seconds(process.pid), peak))
             self.send_response_only(200)
             self.end_headers()
 

@@ -5,14 +5,14 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import crowd
-from harness import HERE, PODSPAN, Agent, ClusterService, Lab, Process, running_lab, wait_for
+from harness import HERE, PODSPAN, Agent, ClusterService, Lab, Process, running_lab, side_by_side, wait_for
 from workloads import explained, first_finding, install, manifest, rolled_out, shares, workload
 
 AGENT = "http://127.0.0.1:9465"
@@ -27,6 +27,9 @@ class Cluster:
     service: ClusterService
     jaeger: str
     export: dict[str, str]
+
+    def play(self, *plays: Callable[["Cluster"], None]) -> None:
+        side_by_side(*(partial(play, self) for play in plays))
 
     def kubectl(self, *arguments: str) -> str:
         return self.lab.run("kubectl", *arguments)
@@ -210,24 +213,13 @@ def daemon_set(cluster: Cluster) -> None:
     assert shares(rollout)["pod.termination"] > 0
 
 
-def side_by_side(cluster: Cluster, *plays: Callable[[Cluster], None]) -> None:
-    with ThreadPoolExecutor(len(plays)) as pool:
-        outcomes = [pool.submit(play, cluster) for play in plays]
-    if errors := [error for each in outcomes if isinstance(error := each.exception(), Exception)]:
-        raise ExceptionGroup("some went wrong", errors)
-
-
 @pytest.mark.smoke
 def test_a_rollout_and_a_gated_pod_are_explained_and_joined_in_jaeger(cluster: Cluster) -> None:
-    side_by_side(cluster, ignored_sigterm, gated)
+    cluster.play(ignored_sigterm, gated)
 
 
-def test_each_wait_has_its_steps_and_its_finding(cluster: Cluster) -> None:
-    side_by_side(cluster, quota, preemption, static_update, fits_nowhere)
-
-
-def test_each_rollout_ends_as_it_should(cluster: Cluster) -> None:
-    side_by_side(cluster, goes_wrong, is_no_rollout, daemon_set)
+def test_each_wait_has_its_finding_and_each_rollout_ends_as_it_should(cluster: Cluster) -> None:
+    cluster.play(quota, preemption, static_update, fits_nowhere, goes_wrong, is_no_rollout, daemon_set)
 
 
 @pytest.mark.parametrize(
@@ -300,3 +292,20 @@ def test_a_pod_waits_for_a_node_to_be_added(cluster: Cluster) -> None:
     assert split["node.kubelet"] <= 3
     assert 3 <= split["node.network"] <= 8
     assert [step["subject"] for step in startup["steps"] if step["kind"] == "schedule.scale_up"] == ["workers"]
+
+
+def test_a_rollout_through_an_outage_of_the_api_server_is_counted_once(cluster: Cluster) -> None:
+    target = install(
+        cluster.lab, workload("Deployment", "outage", replicas=2, minReadySeconds=3, strategy=ONE_AT_A_TIME)
+    )
+    cluster.once("outage", "complete")
+    counted = cluster.service.sum("podspan_rollouts_total")
+    cluster.kubectl("rollout", "restart", target)
+    trace = cluster.once("outage", "complete", "progressing")["traceId"]
+    cluster.lab.run("./act", "take-away", "apiserver", "3")
+    wait_for(lambda: cluster.service.sum("podspan_rollouts_total") > counted, "the rollout's end", 120)
+
+    after = cluster.once("outage", "complete", "complete")
+    assert (after["traceId"], after["availablePods"]) == (trace, 2)
+    wait_for(lambda: len(cluster.spans(trace)) == len(after["steps"]) + 1, "each of its spans, once")
+    assert cluster.service.sum("podspan_rollouts_total") == counted + 1

@@ -5,9 +5,17 @@ import os
 import time
 from pathlib import Path
 
+import pytest
+
 from harness import Lab
 
 AUDITED = "kubeconfig-audited"
+
+
+def note_target(measured: float, target: float) -> None:
+    """For a target that docs/figures.md gives as missed, or as met only at times. Assert a wider limit first."""
+    if measured > target:
+        pytest.xfail(f"{measured:.2%} misses the target of {target:.1%}: see docs/figures.md")
 
 
 def state_folder(lab: Lab) -> Path:
@@ -25,13 +33,8 @@ def cpu_seconds(lab: Lab, pid: str) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def exact_cpu_seconds(pid: int) -> float:
-    """Of the threads that are alive, to the nanosecond. `pid` is as seen from outside the lab."""
-    return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-
-
 def process_cpu_seconds(pid: int) -> float:
-    """The same with the threads that have ended, from the clock that `clock_getcpuclockid` would name."""
+    """To the nanosecond, from the clock that `clock_getcpuclockid` would name. `pid` is as seen outside the lab."""
     return time.clock_gettime(~pid << 3 | 2)
 
 

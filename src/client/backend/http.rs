@@ -20,6 +20,8 @@ use crate::convert::cut;
 use crate::export::tls;
 use crate::report::printable;
 
+pub const NOT_ITS_API: &str = "this is not its API: check the URL";
+
 pub struct Server {
     url: Uri,
     headers: HeaderMap,
@@ -48,7 +50,7 @@ impl Server {
 
     pub async fn json<T: DeserializeOwned>(&self, path: &str, query: &[(&str, String)]) -> Result<Option<T>> {
         let body = self.get(path, query, "application/json").await?;
-        body.map(|body| serde_json::from_slice(&body).context("this is not its API: check the URL")).transpose()
+        body.map(|body| serde_json::from_slice(&body).context(NOT_ITS_API)).transpose()
     }
 
     /// Nothing if there is no such thing.

@@ -7,9 +7,9 @@ use opentelemetry_semantic_conventions::attribute as semconv;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::http::Server;
+use super::http::{NOT_ITS_API, Server};
 use super::spans::{Attributes, Event, Span};
-use super::{Search, TRACE_LIMIT};
+use super::{Matches, Search, TRACE_LIMIT, jaeger_v3};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{StepId, TraceId};
 use crate::system::clock;
@@ -23,7 +23,7 @@ struct Reply<T> {
 }
 
 #[derive(Deserialize)]
-struct Trace {
+pub(super) struct Trace {
     spans: Vec<JaegerSpan>,
     processes: HashMap<String, Process>,
 }
@@ -79,35 +79,39 @@ struct Tag {
     value: Value,
 }
 
-pub async fn search(server: &Server, search: &Search<'_>, since: Time) -> Result<Vec<Vec<Span>>> {
+pub async fn search(server: &Server, search: &Search<'_>, since: Time) -> Result<Matches> {
     let filter = search.target.filter(search.namespace);
     // Jaeger searches one service at a time, and a startup's service is its workload.
-    let mut services: Vec<String> = list(server, "/api/services", &[]).await?;
-    services.retain(|service| match &*filter.workload {
+    let is_wanted = |service: &String| match &*filter.workload {
         "" => search.target.name.starts_with(service.get(..KEPT_OF_A_NAME).unwrap_or(service)),
         workload => service == workload,
-    });
+    };
     let revision = search.revision.map(|it| it.to_string()).unwrap_or_default();
     let tags = [
-        (semconv::K8S_NAMESPACE_NAME, filter.namespace),
-        (semconv::K8S_POD_NAME, filter.pod),
-        ("podspan.revision", revision),
+        (semconv::K8S_NAMESPACE_NAME, &filter.namespace),
+        (semconv::K8S_POD_NAME, &filter.pod),
+        ("podspan.revision", &revision),
     ];
-    let tags = HashMap::<_, _>::from_iter(tags.into_iter().filter(|(_, value)| !value.is_empty()));
+    let tags = json!(HashMap::<_, _>::from_iter(tags.into_iter().filter(|(_, value)| !value.is_empty()))).to_string();
+    // A node's clock may be ahead of this machine's.
+    let until = clock::now() + Micros::seconds(3600);
+    let Some(services) = server.json::<Reply<String>>("/api/services", &[]).await? else {
+        return jaeger_v3::search(server, is_wanted, search.span, &tags, since..until).await.map(Matches::Ids);
+    };
     let mut found = Vec::new();
-    for service in services {
+    for service in services.data.into_iter().flatten().filter(is_wanted) {
         let query = [
             ("service", service),
             ("operation", search.span.to_owned()),
-            ("tags", json!(tags).to_string()),
+            ("tags", tags.clone()),
             ("start", since.0.to_string()),
-            // A node's clock may be ahead of this machine's.
-            ("end", (clock::now() + Micros::seconds(3600)).0.to_string()),
+            ("end", until.0.to_string()),
             ("limit", TRACE_LIMIT.to_string()),
         ];
-        found.extend(list(server, "/api/traces", &query).await?.into_iter().map(spans));
+        let reply: Reply<Trace> = server.json("/api/traces", &query).await?.context(NOT_ITS_API)?;
+        found.extend(reply.data.into_iter().flatten().map(spans));
     }
-    Ok(found)
+    Ok(Matches::Traces(found))
 }
 
 pub async fn get(server: &Server, id: TraceId) -> Result<Vec<Span>> {
@@ -115,12 +119,7 @@ pub async fn get(server: &Server, id: TraceId) -> Result<Vec<Span>> {
     Ok(reply.and_then(|reply| reply.data?.pop()).map(spans).unwrap_or_default())
 }
 
-async fn list<T: serde::de::DeserializeOwned>(server: &Server, path: &str, query: &[(&str, String)]) -> Result<Vec<T>> {
-    let reply: Reply<T> = server.json(path, query).await?.context("this is not its API: check the URL")?;
-    Ok(reply.data.unwrap_or_default())
-}
-
-fn spans(Trace { spans, processes }: Trace) -> Vec<Span> {
+pub(super) fn spans(Trace { spans, processes }: Trace) -> Vec<Span> {
     let resource = |(id, Process { tags, service })| {
         let mut resource = attributes(tags);
         resource.insert(semconv::SERVICE_NAME.into(), service.into());

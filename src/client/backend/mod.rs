@@ -1,7 +1,10 @@
 //! Reads traces back from Jaeger or Tempo, for pods and nodes that are gone.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod http;
 mod jaeger;
+mod jaeger_v3;
 mod spans;
 mod tempo;
 #[cfg(test)]
@@ -65,6 +68,12 @@ struct Search<'a> {
     revision: Option<u32>,
 }
 
+/// What a search gives.
+enum Matches {
+    Traces(Vec<Vec<Span>>),
+    Ids(BTreeSet<TraceId>),
+}
+
 impl Options {
     pub fn backend(self) -> Result<Option<Backend>> {
         let named = self.jaeger.map(|url| (Product::Jaeger, url)).or(self.tempo.map(|url| (Product::Tempo, url)));
@@ -116,15 +125,19 @@ impl Backend {
     }
 
     async fn search(&self, search: Search<'_>) -> Result<Vec<Vec<Span>>> {
-        let found = match self.product {
-            Product::Jaeger => jaeger::search(&self.server, &search, self.since).await,
-            Product::Tempo => {
-                async { self.get_all(tempo::search(&self.server, &search, self.since).await?).await }.await
+        let found = async {
+            let matches = match self.product {
+                Product::Jaeger => jaeger::search(&self.server, &search, self.since).await?,
+                Product::Tempo => Matches::Ids(tempo::search(&self.server, &search, self.since).await?),
+            };
+            match matches {
+                Matches::Traces(traces) => Ok(traces),
+                Matches::Ids(ids) => self.get_all(ids).await,
             }
         };
-        let found = found.with_context(|| format!("cannot search {:?} at {}", self.product, self.server))?;
+        let found = found.await.with_context(|| format!("cannot search {:?} at {}", self.product, self.server))?;
         if found.len() >= TRACE_LIMIT {
-            warn(&format!("only {TRACE_LIMIT} traces are read, and there may be more: shorten --since"));
+            warn(&format!("only {TRACE_LIMIT} traces are read, which need not be the newest: shorten --since"));
         }
         Ok(found)
     }

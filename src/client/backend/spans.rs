@@ -12,7 +12,7 @@ use crate::api::{Finding, Pod, Startup, Step};
 pub use crate::export::spans::STUCK;
 use crate::export::spans::{ADVICE, FINDING, POSITION, PROVISIONAL, READY_TO_START, STEP};
 use crate::lifecycle::time::Time;
-use crate::lifecycle::trace::{Outcome, StepId, TraceId};
+use crate::lifecycle::trace::{Outcome, StepId, TraceId, UNFINISHED};
 use crate::lifecycle::{code, kind, reason};
 
 /// The attributes that stand for a step's fields. The rest are its own.
@@ -23,7 +23,7 @@ const FIELDS: [&str; 10] = [
     "podspan.uncertainty_seconds",
     "podspan.critical_seconds",
     "podspan.critical_path",
-    "podspan.unfinished",
+    UNFINISHED,
     POSITION,
     PROVISIONAL,
     semconv::ERROR_TYPE,
@@ -148,7 +148,7 @@ fn position(attributes: &Attributes) -> Option<u64> {
 }
 
 fn step(span: &Span, root: StepId) -> Step {
-    let (reason, unfinished) = (span.text(semconv::ERROR_TYPE), span.flag("podspan.unfinished"));
+    let (reason, unfinished) = (span.text(semconv::ERROR_TYPE), span.flag(UNFINISHED));
     let is_own = |key: &str| !FIELDS.contains(&key) && !key.starts_with(FINDING);
     Step {
         id: span.id.to_string(),

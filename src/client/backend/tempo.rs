@@ -9,7 +9,7 @@ use opentelemetry_proto::tonic::trace::v1::{self as otlp, TracesData};
 use prost::Message;
 use serde::Deserialize;
 
-use super::http::Server;
+use super::http::{NOT_ITS_API, Server};
 use super::spans::{Attributes, Event, Span};
 use super::{Search, TRACE_LIMIT};
 use crate::lifecycle::time::{Micros, Time};
@@ -32,8 +32,16 @@ struct Found {
 pub async fn search(server: &Server, search: &Search<'_>, since: Time) -> Result<BTreeSet<TraceId>> {
     let seconds = |time: Time| (time.0 / Micros::SECOND.0).to_string();
     let (start, end) = (seconds(since), seconds(clock::now() + Micros::SECOND));
-    let query = [("q", trace_ql(search)), ("start", start), ("end", end), ("limit", TRACE_LIMIT.to_string())];
-    let reply: Reply = server.json("/api/search", &query).await?.context("this is not its API: check the URL")?;
+    let ask = async |trace_ql| {
+        let query =
+            [("q", trace_ql), ("start", start.clone()), ("end", end.clone()), ("limit", TRACE_LIMIT.to_string())];
+        server.json::<Reply>("/api/search", &query).await?.context(NOT_ITS_API)
+    };
+    let mut reply = ask(trace_ql(search)).await?;
+    // Tempo gives the first that it finds. The hint for the newest makes it search everything, and an old one refuses it.
+    if reply.traces.len() >= TRACE_LIMIT {
+        reply = ask(trace_ql(search) + " with (most_recent=true)").await.unwrap_or(reply);
+    }
     Ok(reply.traces.iter().filter_map(|found| format!("{:0>32}", found.id).parse().ok()).collect())
 }
 

@@ -21,6 +21,13 @@ struct Command {
     options: Options,
 }
 
+async fn serve(routes: Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    url
+}
+
 /// A backend returns spans in any order, and may hold them twice.
 fn stored(mut sent: ResourceSpans) -> TracesData {
     sent.scope_spans[0].spans.reverse();
@@ -83,9 +90,7 @@ async fn tempo_is_searched_in_trace_ql_with_the_given_header() {
         body.encode_to_vec()
     };
     let routes = Router::new().route("/tempo/api/search", get(search)).route("/tempo/api/traces/{id}", get(trace));
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/tempo/", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    let url = serve(routes).await + "/tempo/";
 
     let backend = |url: &str| {
         let arguments = ["podspan", "--tempo", url, "--since=1h", "--backend-header=X-Scope-OrgID=team"];
@@ -99,4 +104,28 @@ async fn tempo_is_searched_in_trace_ql_with_the_given_header() {
     );
     let astray = backend(&format!("{url}other")).startups(&"shop-1".parse().unwrap(), "").await.unwrap_err();
     assert!(format!("{astray:#}").contains("check the URL"), "{astray:#}");
+}
+
+#[tokio::test]
+async fn a_jaeger_without_its_old_search_is_searched_with_version_3() {
+    let search = async |Query(query): Query<std::collections::HashMap<String, String>>| {
+        assert_eq!(query["query.attributes"], r#"{"k8s.pod.name":"shop-1"}"#);
+        assert!(query["query.startTimeMin"].parse::<jiff::Timestamp>().is_ok());
+        let spans = serde_json::json!([{"spans": [{"traceId": "0af7651916cd43dd8448eb211c80319c"}]}]);
+        let found = serde_json::json!({"result": {"resourceSpans": [{"scopeSpans": spans}]}});
+        (query["query.operationName"] == "pod.startup")
+            .then(|| format!("{found}\n{found}"))
+            .ok_or(::http::StatusCode::NOT_FOUND)
+    };
+    let routes = Router::new()
+        .route("/api/v3/services", get(async || r#"{"services": ["shop", "other"]}"#))
+        .route("/api/v3/traces", get(search))
+        .route(
+            "/api/traces/0af7651916cd43dd8448eb211c80319c",
+            get(async || format!(r#"{{"data": [{}]}}"#, fuzz::JAEGER)),
+        );
+    let backend =
+        Command::parse_from(["podspan", "--jaeger", &serve(routes).await]).options.backend().unwrap().unwrap();
+    let found = backend.startups(&"shop-1".parse().unwrap(), "").await.unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|it| (&*it.outcome, it.steps.len()))), [("ready", 1)]);
 }

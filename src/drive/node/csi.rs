@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::CSIVolumeSource;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::plugins::{Plugins, bounded};
 use super::wire::csi::node_client::NodeClient;
@@ -14,6 +13,7 @@ use super::wire::csi::{NodePublishVolumeRequest, NodeUnpublishVolumeRequest, Vol
 use super::{files, given, spec};
 use crate::drive::call::{connect, traced};
 use crate::drive::manifest::{Instance, Manifest};
+use crate::lifecycle::fact::hashed_name;
 
 pub struct Volume<'a> {
     source: &'a CSIVolumeSource,
@@ -55,8 +55,7 @@ pub struct Publication {
 impl Publication {
     pub fn new(pod: &Instance, name: &str, volume: &Volume, target: PathBuf) -> Self {
         // Drivers expect the form of id that the kubelet makes.
-        let digest = Sha256::digest(format!("{}{name}", pod.uid));
-        let digits: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let digits = hashed_name(&format!("{}{name}", pod.uid));
         Self { socket: volume.socket.to_owned(), volume_id: format!("csi-{digits}"), target }
     }
 

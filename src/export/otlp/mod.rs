@@ -5,6 +5,7 @@
 //! Its retry loop and its classification of errors are private to that exporter.
 
 mod destination;
+mod encoded;
 mod link;
 mod queue;
 pub mod tls;
@@ -13,6 +14,7 @@ mod transport;
 use opentelemetry_proto::tonic::common::v1::{InstrumentationScope, KeyValue};
 
 pub use self::destination::{Destination, Signal};
+pub use self::encoded::Encoded;
 pub use self::link::Link;
 pub use self::queue::{Limits, Queue, QueuedTrace};
 pub use self::transport::Request;

@@ -5,16 +5,20 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use bytes::Bytes;
 use metrics::{Counter, Gauge, counter, gauge};
 use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use prost::Message;
 use tokio::sync::watch;
 
+use super::encoded::Encoded;
 use super::link::Link;
 use super::transport::Request;
 use crate::export::environment::Environment;
 use crate::export::metrics::{Metrics, catalog};
+use crate::system::batching;
+
+/// Behind this many bytes a trace is compressed. A collector that answers never lets them pile up.
+const BACKLOG: usize = 256 << 10;
 
 /// One entry of the queue.
 #[derive(Clone, Debug)]
@@ -23,7 +27,7 @@ pub struct QueuedTrace {
     pub number: u64,
     pub spans: usize,
     /// A `ResourceSpans`.
-    pub encoded: Bytes,
+    pub encoded: Encoded,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,7 +42,7 @@ pub struct Limits {
     queue: Size,
     /// A trace is never split, so a larger one goes alone.
     batch: Size,
-    /// How long a batch waits to fill.
+    /// The least time from one batch to the next, unless that is full.
     delay: Duration,
 }
 
@@ -72,7 +76,7 @@ struct Health {
 
 impl QueuedTrace {
     fn size(&self) -> Size {
-        Size { spans: self.spans, bytes: self.encoded.len() }
+        Size { spans: self.spans, bytes: self.encoded.length() }
     }
 }
 
@@ -124,10 +128,10 @@ impl Queue {
 
     /// Takes all of a trace or none of it.
     pub fn push(&self, trace: &ResourceSpans) -> Option<QueuedTrace> {
-        self.push_encoded(count(trace), trace.encode_to_vec().into())
+        self.push_encoded(count(trace), Encoded::Plain(trace.encode_to_vec().into()))
     }
 
-    pub fn push_encoded(&self, spans: usize, encoded: Bytes) -> Option<QueuedTrace> {
+    pub fn push_encoded(&self, spans: usize, encoded: Encoded) -> Option<QueuedTrace> {
         let taken = self.push_within(self.limits.queue, spans, encoded);
         if taken.is_none() && self.update(|state| !std::mem::replace(&mut state.overflowing, true)) {
             tracing::warn!(
@@ -141,7 +145,7 @@ impl Queue {
     /// For the agent's own spans, which must leave room for startups. It does not log, since the
     /// logger calls it.
     pub fn push_if_idle(&self, spans: &ResourceSpans) {
-        self.push_within(self.limits.queue.half(), count(spans), spans.encode_to_vec().into());
+        self.push_within(self.limits.queue.half(), count(spans), Encoded::Plain(spans.encode_to_vec().into()));
     }
 
     /// The number of the oldest trace on which the receiver has not yet decided.
@@ -156,13 +160,15 @@ impl Queue {
     /// Sends batches until `closing` is set and nothing is left. True if no span was ever lost.
     pub async fn drain(self, mut link: Link, mut closing: watch::Receiver<bool>) -> bool {
         loop {
+            // A busy node sends fewer and larger batches.
+            let due = batching::sleep(self.limits.delay + batching::interval() * 10);
             tokio::select! {
                 biased;
                 () = self.until(|state| !state.traces.is_empty()) => {}
                 _ = closing.wait_for(|closing| *closing) => return !self.state.borrow().has_lost_spans,
             }
             tokio::select! {
-                () = tokio::time::sleep(self.limits.delay) => {}
+                () = due => {}
                 () = self.until(|state| state.size.spans >= self.limits.batch.spans || !self.has_room(state)) => {}
                 _ = closing.wait_for(|closing| *closing) => {}
             }
@@ -191,13 +197,18 @@ impl Queue {
         }
     }
 
-    fn push_within(&self, limit: Size, spans: usize, encoded: Bytes) -> Option<QueuedTrace> {
+    fn push_within(&self, limit: Size, spans: usize, encoded: Encoded) -> Option<QueuedTrace> {
         self.update(|state| {
-            let trace = QueuedTrace { number: state.next_number, spans, encoded };
+            let mut trace = QueuedTrace { number: state.next_number, spans, encoded };
             if !state.size.plus(trace.size()).fits(limit) {
                 self.health.queue_full.increment(spans as u64);
                 state.has_lost_spans = true;
                 return None;
+            }
+            if let Encoded::Plain(plain) = &trace.encoded
+                && state.size.bytes > BACKLOG
+            {
+                trace.encoded = Encoded::deflated(plain);
             }
             state.next_number += 1;
             state.size = state.size.plus(trace.size());
@@ -212,7 +223,7 @@ impl Queue {
             if !request.resources.is_empty() && !total.plus(trace.size()).fits(self.limits.batch) {
                 break;
             }
-            request.resources.push(trace.encoded.clone());
+            request.resources.push(trace.encoded.plain());
             total = total.plus(trace.size());
         }
         (request, total)

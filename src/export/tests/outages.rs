@@ -47,7 +47,7 @@ impl Node {
     async fn assert_recovers(&self, collector: &Collector, within: Duration) {
         let mut departed = self.exporter.departed();
         timeout(within, departed.wait_for(|departed| *departed == self.queued.len() as u64)).await.unwrap().unwrap();
-        let queued = self.queued.iter().map(|trace| ResourceSpans::decode(trace.encoded.clone()).unwrap());
+        let queued = self.queued.iter().map(|trace| ResourceSpans::decode(trace.encoded.plain()).unwrap());
         assert!(queued.eq(collector.log.lock().unwrap().traces.iter().cloned()));
         assert_eq!(self.gauge("podspan_export_queue_bytes"), 0.0);
     }

@@ -9,7 +9,7 @@ use crate::lifecycle::operation::{Operation, Resources, Symptom};
 use crate::lifecycle::rules::Unit;
 use crate::lifecycle::spec::{Check, Container, PodSpec};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::Finding;
+use crate::lifecycle::trace::{Finding, POD_AHEAD};
 use crate::lifecycle::{code, kind, reason};
 
 pub const MOST: usize = 8;
@@ -196,7 +196,7 @@ impl History<'_> {
                 );
                 (code::DEVICE_ALLOCATION, &**resource, summary)
             } else {
-                let (pod, resource) = part.text("podspan.ahead.pod").zip(part.text("podspan.ahead.resource"))?;
+                let (pod, resource) = part.text(POD_AHEAD).zip(part.text("podspan.ahead.resource"))?;
                 let summary = format!(
                     "The pod waited {waited} s to be admitted, behind {pod}, which waited for the device plugin to allocate {resource}{doubt}"
                 );

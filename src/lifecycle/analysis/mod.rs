@@ -3,6 +3,7 @@
 mod advice;
 pub mod after_ready;
 mod blind;
+mod edits;
 mod failures;
 mod findings;
 pub mod owner;

@@ -1,6 +1,6 @@
 //! The changes that let a pod start at all. They follow from its findings, and predict no saving.
 
-use super::advice::{field, for_container, more_cpu};
+use super::edits::{field, for_container, more_cpu};
 use super::findings::Diagnosis;
 use super::words;
 use crate::lifecycle::code;

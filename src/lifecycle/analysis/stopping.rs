@@ -114,7 +114,7 @@ fn advice(termination: &Termination, operations: &[Operation]) -> Option<Advice>
         (covered, cursor) = (covered + end.since(start.max(cursor)), cursor.max(end));
     }
     let saving = Some(actual.since(began) - covered).filter(|&it| it >= Micros::SECOND)?;
-    let field = super::advice::field(spec, index, "command");
+    let field = super::edits::field(spec, index, "command");
     Some(Advice { saving: Some(Saving::around(saving)), ..handle_sigterm(&names, field) })
 }
 

@@ -12,7 +12,7 @@ use crate::lifecycle::object::WorkloadObject;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::{controllers, delays};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::LINKED_TRACE;
+use crate::lifecycle::trace::{LINKED_TRACE, UNFINISHED};
 use crate::lifecycle::{kind, reason, unschedulable};
 
 pub const REFUSAL_REASON: &str = "podspan.refusal.reason";
@@ -165,7 +165,7 @@ impl<'a> Path<'a> {
             kind::POD_STARTUP => self.object.min_ready == Micros::ZERO || cause.failure.is_some() || effect.is_none(),
             _ => true,
         };
-        possible && cause.start.best < cursor && cause.attribute("podspan.unfinished").is_none()
+        possible && cause.start.best < cursor && cause.attribute(UNFINISHED).is_none()
     }
 
     /// By node: the terminations there, in the order in which their pods stopped. Those of all nodes are under "".

@@ -13,7 +13,7 @@ use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::startup::{PodStartup, Startup};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Finding, Outcome};
-use crate::lifecycle::{code, kind};
+use crate::lifecycle::{code, kind, unschedulable};
 
 pub const REASON: &str = "podspan.unschedulable.reason";
 const MESSAGE: &str = "podspan.unschedulable.message";
@@ -154,7 +154,7 @@ pub fn findings(who: &str, parts: &[Operation], until: Time, standing: bool) -> 
                 ),
             ),
             (_, Some(scale_up)) => {
-                let autoscaler = scale_up.attribute(AUTOSCALER).map(ToString::to_string).unwrap_or_default();
+                let autoscaler = scale_up.text(AUTOSCALER).unwrap_or_default();
                 let (target, since) = (&scale_up.subject, words::seconds(scale_up.critical));
                 let summary = format!(
                     "{who} {has} {seconds} s because no node fitted, {since} s of it after {autoscaler} asked for a new one \
@@ -163,11 +163,12 @@ pub fn findings(who: &str, parts: &[Operation], until: Time, standing: bool) -> 
                 );
                 (code::NODE_BOOT, target.clone(), summary)
             }
-            (_, None) => (
-                code::UNSCHEDULABLE,
-                text(REASON),
-                format!("{who} {has} {seconds} s because no node fitted. The scheduler said: {}", text(MESSAGE)),
-            ),
+            (_, None) => {
+                let failed = text(REASON) == unschedulable::SCHEDULER_ERROR;
+                let why = if failed { "scheduling it failed" } else { "no node fitted" };
+                let summary = format!("{who} {has} {seconds} s because {why}. The scheduler said: {}", text(MESSAGE));
+                (code::UNSCHEDULABLE, text(REASON), summary)
+            }
         };
         found.push((!lasts, Finding::new(code, &subject, time, summary)));
     }

@@ -250,3 +250,25 @@ fn a_pod_that_a_fresh_list_lacks_is_gone_and_settled_pods_are_forgotten() {
     story.outputs(60_000);
     assert_eq!((story.engine.census().pods, story.engine.next_deadline()), (0, None));
 }
+
+#[test]
+fn a_rollout_of_more_pods_than_are_followed_is_still_reported_once_and_adds_up() {
+    let mut story = Story::new();
+    story.update(|it| it.node = "a".into());
+    for number in 0..POD_LIMIT + 100 {
+        story.pod(50, &number.to_string(), |it| it.node = "a".into());
+    }
+    assert_eq!((story.engine.pods.len(), story.engine.overflow), (POD_LIMIT, 102));
+    let rollout = story.workload(2900, |it| it.rolled_out = Some(true)).completed(3000);
+    assert!(rollout.steps.len() <= 4000 && rollout.omitted_steps > 30_000, "{}", rollout.steps.len());
+    assert_eq!(rollout.steps.iter().map(|step| step.critical).sum::<Micros>(), rollout.duration());
+}
+
+#[test]
+fn an_update_is_no_rollback_although_the_api_servers_clock_is_behind() {
+    let mut story = Story::new();
+    story.workload(0, |it| it.generation = 2).revision_again(10, 2, "2", -5000);
+    story.workload(20, |it| (it.observed_generation, it.available, it.rolled_out) = (2, 0, Some(false)));
+    story.pod(40, "new", |it| it.node = "a".into()).workload(2900, |it| it.rolled_out = Some(true));
+    assert_eq!(story.completed(3000).subject.trigger, RolloutTrigger::Update);
+}

@@ -95,7 +95,9 @@ impl Workload {
             return None;
         }
         let (number, hash, created) = (revision.number, revision.hash.as_str().into(), revision.created);
-        let reused = self.revision.is_some() && created + WATCHES_APART < self.changed.unwrap_or(seen) && !listed;
+        // The first test needs no clock but the API server's.
+        let is_not_the_newest = self.revision.as_ref().is_some_and(|known| created <= known.newest);
+        let reused = is_not_the_newest && created + WATCHES_APART < self.changed.unwrap_or(seen) && !listed;
         self.revision = Some(LatestRevision { number, hash, created, newest });
         let replaces_nothing = self.object.as_ref().is_some_and(|it| it.strategy == Strategy::OnDelete) && number > 1;
         if !news || replaces_nothing {

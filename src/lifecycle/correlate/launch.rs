@@ -11,7 +11,7 @@ use crate::lifecycle::operation::{Operation, Symptom};
 use crate::lifecycle::rules::{Phase, Wait, delays};
 use crate::lifecycle::spec::{Container, Handler};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::{kind, reason};
+use crate::lifecycle::{image, kind, reason};
 
 const PULL_REASONS: [&str; 6] = [
     "ErrImagePull",
@@ -22,6 +22,8 @@ const PULL_REASONS: [&str; 6] = [
     "RegistryUnavailable",
 ];
 const CREATE_REASONS: [&str; 3] = ["CreateContainerConfigError", "CreateContainerError", "PreCreateHookError"];
+/// Later attempts at a refused create are only counted.
+const RETRIES_SHOWN: usize = 4;
 /// Not even a saturated runtime is silent for this long within `CreateContainer`. It or the kubelet was away.
 const LONGEST_SILENCE: Micros = Micros::seconds(30);
 const LONGEST_RELABELLING: Micros = Micros::seconds(3600);
@@ -114,19 +116,39 @@ impl<'a> ContainerAttempt<'a> {
         present
     }
 
-    /// Adds the creates that were refused, after the pull that preceded them, and tells whether there were any.
+    /// Adds the creates that were refused, each after the pull that preceded it, and tells whether there were any.
     fn refused_creates(&mut self) -> bool {
         let refusals = self.waiting(&CREATE_REASONS);
         let (Some(first), Some(latest)) = (refusals.first(), refusals.last()) else { return false };
         let (until, Waiting { reason: word, message, class }) = (self.refused_by(first.began), &latest.seen);
-        self.add_all(self.request(None).finished(&EvidenceWindow { until, ..*self.window }).into_iter().flatten());
-        let due = self.progress.due;
-        let start = due.resumed().unwrap_or(Bounds::inferred(until).or_at(due.at.best));
-        let mut failed = failed_unseen(kind::CREATE, &self.container.name, start, until);
         let why =
             if word == CREATE_REASONS[0] { reason::CONFIG_INVALID } else { reason::classify(kind::CREATE, message) };
-        failed.fail(why, message).symptom = class.map(|class| (None, Symptom::Command(class)));
-        self.add(failed)
+        for (retry, until) in [until].into_iter().chain(self.refused_retries(until)).enumerate() {
+            let followed = (retry > 0).then(|| Bounds::signal(until, Source::Containerd));
+            let pull = self.request(followed).finished(&EvidenceWindow { until, ..*self.window });
+            if retry > 0 && pull.is_none() {
+                continue;
+            }
+            self.add_all(pull.into_iter().flatten());
+            let due = self.progress.due;
+            let start = due.resumed().unwrap_or(Bounds::inferred(until).or_at(due.at.best));
+            let mut failed = failed_unseen(kind::CREATE, &self.container.name, start, until);
+            failed.fail(why, message).symptom = class.map(|class| (None, Symptom::Command(class)));
+            self.add(failed);
+        }
+        true
+    }
+
+    /// When the next few attempts after a refused create had their image. Only a pull that can be no other pod's shows
+    /// an attempt, and only the next pull shows that it failed.
+    fn refused_retries(&self, refused: Time) -> Vec<Time> {
+        let (window, image) = (self.window, image::canonical(&self.container.image));
+        let pulls = window.node.pulls(refused, self.attempt.map_or(window.until, |attempt| attempt.began));
+        let own = pulls.filter(|pull| pull.image == image && pull.by.only_repeating.as_deref() == Some(window.uid));
+        let returned = own.map(|pull| lags::PULL_RETURN.after(pull.end, window.set_up_gauge()).best);
+        let mut retries = Vec::from_iter(returned.take(RETRIES_SHOWN + 1));
+        retries.pop();
+        retries
     }
 
     /// Tells whether the instance exists.

@@ -28,7 +28,7 @@ mod volume;
 mod window;
 
 pub use self::admission::{arrival, creation};
-pub use self::node::Node;
+pub use self::node::{Node, Pullers};
 pub use self::pairing::unmatched_claims;
 pub use self::window::EvidenceWindow;
 use super::bounds::first_of;

@@ -33,7 +33,8 @@ pub struct Node {
     /// By sandbox: when Multus began, and what it was to add.
     pub(super) attachments: History<(Time, Vec<Attachment>)>,
     pub(super) layers: BTreeSet<(Time, LayerStage)>,
-    pub(super) checkpoints: BTreeSet<Time>,
+    /// When each was written, and when it was seen, which is only after it has reached the disk.
+    checkpoints: BTreeSet<(Time, Time)>,
     pub(super) stagings: History<Option<Time>>,
     pub(super) log_links: History<Option<Time>>,
     pub(super) namespaces: History<Namespace>,
@@ -47,8 +48,16 @@ pub struct Pull {
     /// Canonical.
     pub image: String,
     pub bytes: Option<u64>,
-    /// `namespace/name` of the pod that had waited longest for it.
-    pub pod: Option<String>,
+    pub by: Pullers,
+}
+
+/// The pods that a pull may have been for.
+#[derive(Clone, Debug)]
+pub struct Pullers {
+    /// `namespace/name` of the pod that had waited longest for the image.
+    pub longest_waiting: Option<String>,
+    /// The UID of the pod that pulls it at each attempt, if only one container on the node does.
+    pub only_repeating: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -60,8 +69,8 @@ pub struct Namespace {
 }
 
 impl Node {
-    /// Tells whether the fact bears on the pods that await an image. `puller` names the likeliest pod for one.
-    pub fn note(&mut self, fact: &Fact, puller: impl FnOnce(&str) -> Option<String>) -> bool {
+    /// Tells whether the fact bears on the pods that await an image.
+    pub fn note(&mut self, fact: &Fact, seen: Time, pullers: impl FnOnce(&str) -> Pullers) -> bool {
         let at = fact.at;
         self.crio.note(fact);
         self.admissions.note(fact);
@@ -76,7 +85,7 @@ impl Node {
                 let (image, end) = (image::canonical(image), Bounds::signal(at, fact.source).or_at(at - *slack));
                 self.pulls.entry((at, image.clone())).or_insert(Pull {
                     end,
-                    pod: puller(&image),
+                    by: pullers(&image),
                     image,
                     bytes: *bytes,
                 });
@@ -102,7 +111,7 @@ impl Node {
             }
             What::NodeBoot(boot) => self.boot = Some(*boot),
             What::Layer(stage) => remember(&mut self.layers, (at, *stage)),
-            What::Claims(_) => remember(&mut self.checkpoints, at),
+            What::Claims(_) => remember(&mut self.checkpoints, (at, seen)),
             _ => {}
         }
         matches!(fact.what, What::ImagePulled { .. } | What::LeaseMade { .. } | What::LeaseGone { .. })
@@ -142,6 +151,18 @@ impl Node {
 
     /// The times from `from` to `until` at which the kubelet wrote its DRA checkpoint, the latest first.
     pub(super) fn checkpoints(&self, from: Time, until: Time) -> impl Iterator<Item = Time> {
-        self.checkpoints.range(..=until).rev().copied().take_while(move |&written| written >= from)
+        self.saves(until).map(|(written, _)| written).take_while(move |&written| written >= from)
+    }
+
+    /// Since when the kubelet had been saving checkpoints with no pause, if it was still at it just before `until`.
+    pub(super) fn saving_since(&self, until: Time) -> Option<Time> {
+        let mut since = until;
+        let unbroken = |&(written, seen): &(Time, Time)| std::mem::replace(&mut since, written) <= seen + SIGNAL_MARGIN;
+        self.saves(until).take_while(unbroken).last().map(|(written, _)| written)
+    }
+
+    /// The latest first.
+    fn saves(&self, until: Time) -> impl Iterator<Item = (Time, Time)> {
+        self.checkpoints.range(..=(until, Time::MAX)).rev().copied()
     }
 }

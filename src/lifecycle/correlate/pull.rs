@@ -11,6 +11,7 @@ use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::{Due, Wait};
 use crate::lifecycle::spec::{PodSpec, Volume};
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::trace::POD_AHEAD;
 use crate::lifecycle::{image, kind, reason};
 
 /// The most from an image's arrival to the first sign of its container.
@@ -69,7 +70,7 @@ impl Request<'_> {
     fn queue(&self, asked: Bounds, end: Option<Bounds>, pod: Option<&str>, image: Option<&str>) -> Operation {
         let mut queue = Operation::new(kind::WAIT_PULL_QUEUE, self.subject, asked, end);
         queue.set_known("podspan.ahead.image", image);
-        queue.set_known("podspan.ahead.pod", pod);
+        queue.set_known(POD_AHEAD, pod);
         queue
     }
 
@@ -86,7 +87,7 @@ impl Request<'_> {
         let queue = turn.queued.map(|(asked, ahead)| {
             // Of two pods that ask for one image at once, the wrong one may have been taken for the first.
             let is_other = |pod: &&str| pod.split_once('/') != Some((&self.pod.namespace, &self.pod.name));
-            let pod = ahead.and_then(|pull| pull.pod.as_deref()).filter(is_other);
+            let pod = ahead.and_then(|pull| pull.by.longest_waiting.as_deref()).filter(is_other);
             self.queue(asked, Some(turn.start), pod, ahead.map(|pull| &*pull.image))
         });
         let mut pull = Operation::new(kind::PULL, self.subject, turn.start, end);

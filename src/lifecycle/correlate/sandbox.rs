@@ -7,12 +7,15 @@ use crate::lifecycle::evidence::{Attempt, Sandbox};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::layout::Rest;
 use crate::lifecycle::operation::Operation;
+use crate::lifecycle::rules::delays::VOLUME_POLL;
 use crate::lifecycle::rules::{Due, Wait};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{kind, reason};
 
 /// A runtime that has the pause image makes the network namespace within this long of the request.
 const NAMESPACE_DELAY: Micros = Micros::millis(200);
+/// A disk that is not busy saves a small file within this long.
+const SLOW_SAVE: Micros = Micros::millis(50);
 /// Networks that end closer together than this ran side by side: the later had no time to run alone.
 const SHORTEST_NETWORK: Micros = Micros::millis(75);
 
@@ -73,11 +76,24 @@ pub(super) fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option
 pub(super) fn requested(window: &EvidenceWindow<'_>, from: Time) -> Option<Bounds> {
     let directory = window.pod.sandbox_requested.filter(|&at| window.holds(at))?;
     let by_lag = lags::SANDBOX_REQUEST.before(Bounds::file(directory), window.set_up_gauge());
+    if let Some(held_up) = behind_the_disk(window, from, directory).filter(|it| it.best < by_lag.earliest) {
+        return Some(held_up);
+    }
     let mut checkpoints = window.node.checkpoints(by_lag.earliest.max(from), directory);
     let Some(latest) = checkpoints.next().filter(|_| window.spec.claims.is_empty()) else { return Some(by_lag) };
     // Of several, any may be this pod's.
     let written = Bounds::file(latest).or_at(checkpoints.last().unwrap_or(latest) - SIGNAL_MARGIN);
     Some(lags::VOLUME_DIRECTORY.before(written, window.set_up_gauge()))
+}
+
+/// The same if the disk is slow. Pods save the checkpoint in turn and each waits for the disk, so the log directory
+/// comes late. The sync then went on at its first look at the volumes that found them ready.
+fn behind_the_disk(window: &EvidenceWindow<'_>, from: Time, directory: Time) -> Option<Bounds> {
+    let began = window.pod.directory.filter(|_| window.spec.claims.is_empty())?;
+    let earliest = (window.node.saving_since(directory)? - SIGNAL_MARGIN).max(from).max(began).min(directory);
+    let polls = (earliest.since(began).0 + VOLUME_POLL.0 - 1) / VOLUME_POLL.0;
+    let looked = if window.spec.volumes.is_empty() { earliest } else { began + VOLUME_POLL.times(polls) };
+    Some(Bounds::file(directory).or_at(earliest).moved_to(looked.min(directory)))
 }
 
 /// A sandbox that nothing but the request shows yet. CRI-O lists it only when it is done and keeps no result for
@@ -91,6 +107,12 @@ fn unlisted(window: &EvidenceWindow<'_>, requested: Bounds) -> Operation {
         operation.part(kind::NETWORK, Bounds::file(made).or_at(requested.best), None);
     }
     operation
+}
+
+/// How long the runtime's last writes may have taken, going by the kubelet's checkpoint.
+fn slow_disk(window: &EvidenceWindow<'_>) -> Micros {
+    let took = |directory: Time| Some(directory.since(window.node.saving_since(directory)?));
+    window.pod.sandbox_requested.and_then(took).filter(|&took| took > SLOW_SAVE).unwrap_or_default().times(2)
 }
 
 fn of_attempt(
@@ -112,6 +134,8 @@ fn of_attempt(
     let on_crio = window.node.crio.is_the_runtime;
     let running =
         running.map(|it| if on_crio { crio::sandbox_returned(window, &attempt.key, it, last_sign) } else { it });
+    // A disk that held up its beginning also holds up the records that the runtime writes before it returns.
+    let running = running.map(|it| it.or_at((it.latest + slow_disk(window)).min(followed.unwrap_or(it.latest))));
     let running = running.or(used.map(|used| Bounds::inferred(last_sign).or_at(used)));
 
     let mut operation = Operation::new(kind::SANDBOX, "", begin, running.or(abandoned));

@@ -35,15 +35,19 @@ impl Stop<'_> {
         let mut operations = Vec::new();
         let mut remaining: Vec<usize> = (0..self.spec.containers.len()).filter(|&it| self.was_running(it)).collect();
         let began = self.began();
-        // Unset while the containers that go before still run.
-        let mut turn = Some(began);
+        // Each is unset while a container that it waits for still runs.
+        let (mut turn, mut all_exited) = (Some(began), Some(began));
         while let batch @ [_, ..] = &stopping::next_to_stop(self.spec, remaining.iter().copied())[..] {
             remaining.retain(|index| !batch.contains(index));
-            let containers = batch.iter().map(|&index| &self.spec.containers[index]);
-            let exits: Vec<_> = containers.map(|it| self.of_container(it, began, turn, &mut operations)).collect();
-            turn = exits.into_iter().fold(turn, |latest, exit| Some(latest?.max(after_the_call(exit?))));
+            let this_turn = turn;
+            for container in batch.iter().map(|&index| &self.spec.containers[index]) {
+                let exit = self.of_container(container, began, this_turn, &mut operations).map(after_the_call);
+                let after_it = |latest: Option<Bounds>| Some(latest?.max(exit?));
+                all_exited = after_it(all_exited);
+                turn = if stopping::holds_back_sidecars(container) { after_it(turn) } else { turn };
+            }
         }
-        let sandbox = turn.filter(|_| !self.pod.sandboxes.all().is_empty()).map(|start| {
+        let sandbox = all_exited.filter(|_| !self.pod.sandboxes.all().is_empty()).map(|start| {
             let end = self.sandbox_stopped().map(|end| end.not_before(start.earliest));
             let until = end.map_or(self.until, |end| end.best);
             // Nothing shows when that sync ended, and so neither how much of this time is the sandbox's.
@@ -52,7 +56,7 @@ impl Stop<'_> {
             Operation::new(kind::SANDBOX_STOP, "", start.not_after(end.map_or(Time::MAX, |end| end.best)), end)
         });
         // Nothing shows an unmount begin: the volume manager takes it up within two passes.
-        if let Some(stopped) = sandbox.as_ref().map_or(turn, |sandbox| sandbox.end) {
+        if let Some(stopped) = sandbox.as_ref().map_or(all_exited, |sandbox| sandbox.end) {
             let start = stopped.or_at(stopped.best + delays::VOLUME_PASS.times(2));
             operations.extend(self.pod.stop.volumes.iter().map(|(directory, removed)| {
                 Operation::new(kind::VOLUME_UNMOUNT, directory, start, removed.map(Bounds::file))
@@ -65,7 +69,6 @@ impl Stop<'_> {
             first.filter(|first| self.pod.stop.was_syncing && first.best > request.best + WATCHES_APART.times(2));
         let waited = late.map(|first| first.not_after(began.latest + delays::RELIST));
         operations.extend(waited.map(|until| Operation::new(kind::WAIT_RELIST, "", request, Some(until))));
-
         operations
     }
 

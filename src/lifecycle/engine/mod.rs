@@ -6,6 +6,7 @@
 
 mod pod;
 mod pod_wants;
+mod pullers;
 mod stopping;
 mod table;
 mod timescale;
@@ -22,7 +23,6 @@ use super::bounds::first_of;
 use super::correlate::{Node, stop};
 use super::evidence::{CATCHING_UP, Instance};
 use super::fact::{Fact, Source, What};
-use super::image;
 use super::startup::Startup;
 use super::termination::Termination;
 use super::time::{Micros, Time};
@@ -31,6 +31,9 @@ use super::wants::Wants;
 
 /// How long after a startup's end its sources get to deliver what they still have.
 const SETTLING: Micros = Micros::millis(500);
+/// The same once every fact that can be foreseen has come, and the node has been quiet for that long. A busy node's
+/// sources are read in batches, which adds as much again.
+const PROMPT_SETTLING: Micros = Micros::millis(150);
 /// How long facts are gathered before a startup under way is described again.
 const BATCHING: Micros = Micros::millis(50);
 /// An older startup is refreshed on coarser ticks, which it shares with the others.
@@ -117,7 +120,7 @@ impl Engine {
         }
         self.node.coverage.note(fact, self.now, now);
         self.act_until(now);
-        let bears_on_pulls = self.node.note(fact, |image| longest_waiting_for(&self.pods, image, fact.at));
+        let bears_on_pulls = self.node.note(fact, now, |image| pullers::of(&self.pods, image, fact.at));
         if fact.source.is_runtime() && now.since(fact.at) > CATCHING_UP {
             self.backlog_until = now + Micros::SECOND;
         }
@@ -191,8 +194,13 @@ impl Engine {
     }
 
     /// How many more pods are starting than a node can start without slowing down.
-    pub fn excess_starting_pods(&self) -> u32 {
+    fn excess_starting_pods(&self) -> u32 {
         self.pods.on_time().saturating_sub(FEW) as u32
+    }
+
+    /// The same, with the pods that are stopping.
+    pub fn excess_changing_pods(&self) -> u32 {
+        (self.pods.on_time() + self.pods.stopping()).saturating_sub(FEW) as u32
     }
 
     /// The end of the pod's latest startup, if none is under way.
@@ -242,7 +250,13 @@ impl Engine {
         if matches!(tracked.pod.state, TrackingState::Starting(_)) {
             if tracked.pod.is_over() {
                 let unheard = tracked.pod.ended_unheard();
-                tracked.finish.get_or_insert(self.now + if unheard { CATCHING_UP } else { SETTLING + delay });
+                let usual = self.now + if unheard { CATCHING_UP } else { SETTLING + delay };
+                let complete = tracked.pod.complete_since(&self.node).filter(|_| !unheard);
+                let prompt = complete.map(|since| (since + SETTLING).max(self.now + PROMPT_SETTLING));
+                let prompt = prompt.map(|at| at + delay.min(PROMPT_SETTLING));
+                // A runtime that is polled slowly takes this as its cue for a last look.
+                self.wants_changed |= tracked.finish.is_none() && tracked.wants.is_some() && self.node.polls_images();
+                tracked.finish = first_of([tracked.finish.or(Some(usual)), prompt]);
                 if unheard && self.settings.progress && tracked.wants.is_none() {
                     tracked.wants = Some(PodWants::default());
                     self.wants_changed = true;
@@ -351,7 +365,7 @@ impl Engine {
                     self.node.awaiting_pull.extend(due.pull_asked.map(|since| (uid.to_owned(), since)));
                     self.node.pulling.extend(pull_under_way(&startup).map(|pull| (uid.to_owned(), pull)));
                     // Running steps grow with no fact to say so; an old startup is in less of a hurry.
-                    let pause = Micros(startup.duration().0 / 20).max(Micros::SECOND + busy_delay(excess).times(4));
+                    let pause = Micros(startup.duration().0 / 10).max(Micros::SECOND + busy_delay(excess).times(4));
                     let tick = if startup.duration() > SETTING_UP { pause.min(Micros::SECOND) } else { BATCHING };
                     tracked.refresh =
                         Some(next_tick(until + pause.min(Micros::SECOND.times(8)), tick + busy_delay(excess)));
@@ -383,18 +397,6 @@ impl Engine {
             pod.spec.iter().flat_map(|spec| &spec.containers).any(|it| it.image == image && made(&it.name))
         })
     }
-}
-
-/// `namespace/name` of the pod whose pull of this image it most likely was.
-fn longest_waiting_for(pods: &PodTable, image: &str, at: Time) -> Option<String> {
-    let waiting = pods.starting().filter_map(|(_, Tracked { pod, .. })| {
-        let spec = pod.spec.as_ref()?;
-        let created = |name: &str| pod.evidence.containers.get(name).and_then(|known| known.instances.all().first());
-        let mut unborn = spec.containers.iter().filter(|it| created(&it.name).is_none_or(|first| first.began > at));
-        let since = pod.evidence.live_sandbox()?.running?.best;
-        unborn.any(|container| image::canonical(&container.image) == image).then_some((since, spec))
-    });
-    waiting.min_by_key(|(since, _)| *since).map(|(_, spec)| format!("{}/{}", spec.namespace, spec.name))
 }
 
 fn busy_delay(excess: u32) -> Micros {

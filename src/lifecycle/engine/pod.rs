@@ -11,7 +11,7 @@ use crate::lifecycle::evidence::{Coverage, Evidence, StatusObservation, ready_un
 use crate::lifecycle::fact::{ContainerStage, Fact, Phase as PodPhase, PodStatus, Source, What};
 use crate::lifecycle::layout::{Ending, PodAttempt};
 use crate::lifecycle::rules::{Due, Plan, Wait, exits};
-use crate::lifecycle::spec::PodSpec;
+use crate::lifecycle::spec::{Container, PodSpec, Probe};
 use crate::lifecycle::startup::{PodStartup, Startup};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Outcome, StepId, TraceId};
@@ -203,6 +203,25 @@ impl Pod {
     pub fn is_over(&self) -> bool {
         let status = &self.evidence.status;
         status.ready.is_some() || status.finished.is_some() || status.deleted.is_some()
+    }
+
+    /// The node's last sign of it, if it is Ready, nothing has failed, and the node has shown each container's start and
+    /// what each probe waited for.
+    pub fn complete_since(&self, node: &Node) -> Option<Time> {
+        let (spec, evidence) = (self.spec.as_ref()?, &self.evidence);
+        let is_complete = |container: &Container| {
+            let Some(known) = evidence.containers.get(&container.name) else { return false };
+            let [only] = known.instances.all() else { return false };
+            let last_exec = only.seen.execs.all().last().and_then(|exec| exec.seen.as_ref());
+            let is_shown = |probe: Probe| match probe.handler.port() {
+                Some(port) => evidence.ports.contains_key(&port) || !node.coverage.is_up(Source::Ports),
+                None => last_exec.is_some_and(|end| end.code == 0),
+            };
+            let mut probes = [container.startup_probe, container.readiness_probe].into_iter().flatten();
+            only.seen.started_in_cri && known.waiting.all().is_empty() && probes.all(is_shown)
+        };
+        let went_well = evidence.status.ready.is_some() && evidence.warnings.is_empty();
+        evidence.last_sign.filter(|_| went_well && spec.containers.iter().all(is_complete))
     }
 
     /// Whether the watch told of the end only after a gap, so that the other sources may be behind too.

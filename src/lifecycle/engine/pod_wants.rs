@@ -1,6 +1,6 @@
 //! From what is due in a startup to what the sources should look at.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::lifecycle::correlate::{Node, unmatched_claims};
 use crate::lifecycle::evidence::Evidence;
@@ -120,9 +120,10 @@ impl PodWants {
     }
 
     pub fn gather<'a>(pods: impl Iterator<Item = (&'a String, &'a Self)>, cached: impl Fn(&str) -> bool) -> Wants {
-        let mut all = Wants::default();
+        let (mut all, mut is_cached) = (Wants::default(), BTreeMap::new());
         for (uid, wants) in pods {
             all.starting.insert(uid.clone());
+            let mut cached = |image: &'a str| *is_cached.entry(image).or_insert_with(|| cached(image));
             let pulled = wants.images.iter().filter(|(image, always)| *always || !cached(image));
             all.images.extend(pulled.map(|(image, _)| image.clone()));
             all.ports.extend(wants.ports.clone().map(|ports| (uid.clone(), ports)));

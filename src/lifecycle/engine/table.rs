@@ -23,6 +23,7 @@ pub struct PodTable {
     groups: BTreeSet<(Group, String)>,
     settled: usize,
     on_time: usize,
+    stopping: usize,
 }
 
 #[derive(Debug, Default)]
@@ -41,6 +42,7 @@ pub struct Tracked {
     /// Its entries in the table's two indexes.
     deadline: Option<Time>,
     group: Option<Group>,
+    counts_as_stopping: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,7 +54,7 @@ enum Group {
 impl PodTable {
     pub fn new(stuck_after: Micros) -> Self {
         let (pods, deadlines, groups) = Default::default();
-        Self { stuck_after, pods, deadlines, groups, settled: 0, on_time: 0 }
+        Self { stuck_after, pods, deadlines, groups, settled: 0, on_time: 0, stopping: 0 }
     }
 
     pub fn get(&self, uid: &str) -> Option<&Tracked> {
@@ -95,13 +97,18 @@ impl PodTable {
         self.on_time
     }
 
+    pub fn stopping(&self) -> usize {
+        self.stopping
+    }
+
     pub fn next_deadline(&self) -> Option<&(Time, String)> {
         self.deadlines.first()
     }
 
     pub fn remove(&mut self, uid: &str) {
         if let Some(tracked) = self.pods.get_mut(uid) {
-            *tracked = Tracked { deadline: tracked.deadline, group: tracked.group, ..Tracked::default() };
+            let Tracked { deadline, group, counts_as_stopping, .. } = *tracked;
+            *tracked = Tracked { deadline, group, counts_as_stopping, ..Tracked::default() };
             self.reindex(uid);
             self.pods.remove(uid);
         }
@@ -113,6 +120,9 @@ impl PodTable {
         let (stuck, probation) = (tracked.stuck_at(self.stuck_after), tracked.probation_ends());
         let deadline = first_of([tracked.refresh, tracked.finish, tracked.forget, tracked.stop_due, stuck, probation]);
         move_entry(&mut self.deadlines, uid, std::mem::replace(&mut tracked.deadline, deadline), deadline);
+
+        let was_stopping = std::mem::replace(&mut tracked.counts_as_stopping, tracked.stop_due.is_some());
+        self.stopping = self.stopping + usize::from(tracked.counts_as_stopping) - usize::from(was_stopping);
 
         let group = Group::of(&tracked.pod);
         let before = std::mem::replace(&mut tracked.group, group);

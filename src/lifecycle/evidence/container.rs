@@ -32,6 +32,8 @@ pub struct Instance {
     pub prepared: Option<Bounds>,
     pub created: Option<Bounds>,
     pub started: Option<Bounds>,
+    /// CRI has given its own account of the start, which is the last to come.
+    pub started_in_cri: bool,
     pub exit: Option<Ended>,
     pub pid: Option<u32>,
     /// The container's restart count in a status that showed this instance.
@@ -69,7 +71,10 @@ impl ContainerEvidence {
             match stage {
                 ContainerStage::Prepared => keep_best(&mut instance.prepared, at),
                 ContainerStage::Created => keep_last(&mut instance.created, at),
-                ContainerStage::Started => keep_last(&mut instance.started, at),
+                ContainerStage::Started => {
+                    instance.started_in_cri |= at.source == Source::Cri;
+                    keep_last(&mut instance.started, at);
+                }
                 ContainerStage::Exited { code, reason } => note_end(&mut instance.exit, at, *code, reason),
                 ContainerStage::Process(pid) => instance.pid = instance.pid.max(Some(*pid)),
                 // Probes go on for as long as it lives, and would crowd out the one that passed.

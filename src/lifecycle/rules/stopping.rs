@@ -1,7 +1,7 @@
 //! When and in which order a pod's containers are stopped. Numbers index the spec's containers.
 
 use super::delays::MINIMAL_GRACE;
-use crate::lifecycle::spec::{PodSpec, RestartPolicy, Role};
+use crate::lifecycle::spec::{Container, PodSpec, RestartPolicy, Role};
 use crate::lifecycle::time::Micros;
 
 /// Whether a lost sandbox is replaced. If not, the pod has failed. `kuberuntime/kuberuntime_manager.go`,
@@ -11,10 +11,19 @@ pub fn replaces_a_lost_sandbox(pod: &PodSpec, has_made_a_container: bool) -> boo
 }
 
 /// Which of the `running` containers get their signal now, as the pod ends: all but the sidecars together, then
-/// the sidecars one by one, the last first. `kuberuntime/kuberuntime_termination_order.go`.
+/// the sidecars one by one, the last first. No sidecar waits for an init container.
+/// `kuberuntime/kuberuntime_termination_order.go`.
 pub fn next_to_stop(pod: &PodSpec, running: impl Iterator<Item = usize>) -> Vec<usize> {
-    let (mut sidecars, others): (Vec<_>, Vec<_>) = running.partition(|&it| pod.containers[it].role == Role::Sidecar);
-    if others.is_empty() { Vec::from_iter(sidecars.pop()) } else { others }
+    let (mut sidecars, mut next): (Vec<_>, Vec<_>) = running.partition(|&it| pod.containers[it].role == Role::Sidecar);
+    if !next.iter().any(|&it| holds_back_sidecars(&pod.containers[it])) {
+        next.extend(sidecars.pop());
+    }
+    next
+}
+
+/// Whether the sidecars that still run wait for its exit.
+pub fn holds_back_sidecars(container: &Container) -> bool {
+    container.role != Role::Init
 }
 
 /// How long a container gets from SIGTERM to SIGKILL. All preStop hooks begin at once, a sidecar's too. Then it waits

@@ -124,6 +124,21 @@ fn parallel_pulls_do_not_queue() {
 }
 
 #[test]
+fn each_refused_create_has_its_pull_unless_that_may_be_another_containers() {
+    let work = |others: &str| {
+        let mut story = Story::new(&format!("containers: [{{name: app, always_pull: true}}{others}]"));
+        story.sandbox("s", 120, 300).pull("app", 305, 500);
+        story.waiting("app", 1000, "CreateContainerConfigError", r#"secret "db" not found"#);
+        story.pull("app", 2000, 2200).pull("app", 13_000, 13_200).launch("app-0", 13_205);
+        let steps = story.ready(14_000).startups().remove(0).steps.clone();
+        let work = steps.iter().filter(|it| it.subject == "app" && ["pull", "create"].contains(&&*it.kind));
+        Vec::from_iter(work.map(|it| format!("{} {}", it.kind, it.end.unwrap().since(at(0)).0 / 1_000_000))).join(", ")
+    };
+    assert_eq!(work(""), "pull 0, create 0, pull 2, create 2, pull 13, create 13");
+    assert!(!work(", {name: twin, image: example.com/app:1, always_pull: true}").contains("pull 2"));
+}
+
+#[test]
 fn a_missing_secret_fails_the_create_and_a_hook_fails_after_it() {
     let mut story = Story::new("containers: [{name: app, post_start: exec}]");
     story.sandbox("s", 120, 300).waiting("app", 1000, "CreateContainerConfigError", r#"secret "db" not found"#);

@@ -2,9 +2,11 @@
 
 use insta::assert_snapshot;
 
-use super::story::{Story, at, outputs};
+use super::story::{SETTINGS, Story, at, outputs};
+use crate::lifecycle::engine::{Engine, Settings};
 use crate::lifecycle::fact::{Claim, ContainerStage, Source, What};
 use crate::lifecycle::spec::Mount;
+use crate::lifecycle::time::Micros;
 use crate::lifecycle::trace::Value;
 
 pub const PROBE: &str =
@@ -38,6 +40,22 @@ pub fn gated() -> Story {
         .status(15_000, |status| status.open_gates = vec!["example.com/lb".into()])
         .ready_late(13_300, 15_020);
     story
+}
+
+#[test]
+fn a_startup_is_reported_sooner_once_the_runtime_has_told_all() {
+    let settling = |told: bool| {
+        let mut story = Story::new("containers: [{name: app}]");
+        story.sandbox("s", 120, 300).launch("app-0", 305);
+        if told {
+            let stage = ContainerStage::Started;
+            story.fact(410, Source::Cri, What::Container { id: "app-0".into(), name: "app".into(), stage });
+        }
+        let mut engine = Engine::new(Settings { progress: false, ..SETTINGS });
+        story.ready(1000).entries().iter().for_each(|entry| engine.handle(entry.seen, &entry.fact));
+        engine.next_deadline().unwrap().since(at(1000))
+    };
+    assert_eq!([true, false].map(settling), [Micros::millis(150), Micros::millis(500)]);
 }
 
 #[test]

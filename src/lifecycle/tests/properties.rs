@@ -93,7 +93,7 @@ proptest! {
             under_way.insert(startup.trace_id);
             let exported: Vec<_> = match output {
                 Output::Progress(_) => Vec::new(),
-Output::Amended(_) => vec![StepId(1)],
+                Output::Amended(_) => vec![StepId(1)],
                 Output::Stuck(_) => startup.announced.iter().copied().chain([Default::default()]).collect(),
                 Output::Finished(_) => {
                     finished.insert(startup.trace_id);
@@ -110,7 +110,7 @@ Output::Amended(_) => vec![StepId(1)],
     fn late_repeated_and_reordered_runtime_events_change_nothing(history in 0..HISTORIES.len(), seed: u64) {
         let mischief = Mischief { drop: 0.0, repeat: 0.3, delay: 0.7, longest_delay: Micros::millis(300) };
         let from_the_runtime = |fact: &Fact| matches!(fact.source, Source::Containerd | Source::Cri) && !matches!(fact.what, What::SourceUp(_));
-        let finished = |entries| -> Vec<_> {
+        let finished = |entries| -> std::collections::BTreeSet<_> {
             let finished = outputs(entries).into_iter().filter(|output| matches!(output, Output::Finished(_)));
             finished.map(|output| (outline(output.startup(), Time(0)), output.startup().trace_id)).collect()
         };

@@ -72,6 +72,14 @@ fn a_sidecar_that_was_left_no_time_has_not_ignored_sigterm() {
 }
 
 #[test]
+fn a_sidecar_does_not_wait_for_an_init_container() {
+    let mut story = deleted("containers: [{name: proxy, role: sidecar}, {name: migrate, role: init}]");
+    let termination = stopped(story.exit("migrate-0", 14_000, 0).exit("proxy-0", 15_030, 137), 15_100);
+    assert_eq!(codes(&termination), [("sigterm_ignored", "proxy")]);
+    assert!(termination.steps.iter().all(|step| step.kind != "wait.stop_order"));
+}
+
+#[test]
 fn a_finalizer_does_not_lengthen_it_or_have_it_reported_twice() {
     let mut story = deleted("containers: [{name: app}]");
     story.exit("app-0", 10_100, 0).sandbox_stage("s", 10_200, SandboxStage::Stopped);

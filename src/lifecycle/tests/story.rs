@@ -35,7 +35,9 @@ impl Story {
     pub fn before_arrival(spec: &str) -> Self {
         let mut spec: PodSpec = serde_saphyr::from_str(spec).unwrap();
         (spec.namespace, spec.name, spec.created) = ("shop".into(), "web".into(), at(0));
-        spec.containers.iter_mut().for_each(|container| container.image = format!("example.com/{}:1", container.name));
+        for container in spec.containers.iter_mut().filter(|container| container.image.is_empty()) {
+            container.image = format!("example.com/{}:1", container.name);
+        }
         let mut story = Self { spec, facts: Vec::new(), status: PodStatus::default() };
         for source in [Source::Pods, Source::Cri, Source::Containerd, Source::Files] {
             story.node(-5000, source, What::SourceUp(true));

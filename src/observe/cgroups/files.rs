@@ -38,41 +38,12 @@ impl Hierarchy {
 
     /// Its CPU time alone, which takes one read. While that stands still, the rest can wait.
     pub fn cpu(&self, path: &Path) -> Option<Micros> {
-        match self.unified {
-            true => counter(&self.file("cpu", path, "cpu.stat")?, "usage_usec").map(Micros),
-            false => {
-                self.file("cpuacct", path, "cpuacct.usage").and_then(last_number).map(|nanos| Micros(nanos / 1000))
-            }
-        }
+        cpu(self.unified, |controller, file| self.file(controller, path, file))
     }
 
     /// Nothing once the cgroup is gone.
     pub fn read(&self, path: &Path) -> Option<Usage> {
-        let read = |controller, file| self.file(controller, path, file);
-        let (cpu, stat) = (self.cpu(path)?, read("cpu", "cpu.stat")?);
-        let (throttled, period, memory) = match self.unified {
-            true => (counter(&stat, "throttled_usec"), "cpu.max", "memory.events"),
-            false => {
-                (counter(&stat, "throttled_time").map(|nanos| nanos / 1000), "cpu.cfs_period_us", "memory.oom_control")
-            }
-        };
-        let count = |text: &str, name| counter(text, name).and_then(|it| u32::try_from(it).ok()).unwrap_or(0);
-        // Beside v1's controllers the runtime also joins the unified hierarchy, which has the pressure.
-        let stall = |file| read("unified", file).and_then(|text| full_stall(&text));
-        let throttled_periods = count(&stat, "nr_throttled");
-        let period =
-            (throttled_periods > 0).then(|| read("cpu", period).and_then(last_number).unwrap_or(DEFAULT_PERIOD));
-        Some(Usage {
-            cpu,
-            throttled: Micros(throttled.unwrap_or(0)),
-            periods: count(&stat, "nr_periods"),
-            throttled_periods,
-            period: Micros(period.unwrap_or(0)),
-            cpu_stall: stall("cpu.pressure"),
-            io_stall: stall("io.pressure"),
-            memory_stall: stall("memory.pressure"),
-            oom_kills: read("memory", memory).map_or(0, |text| count(&text, "oom_kill")),
-        })
+        usage(self.unified, |controller, file| self.file(controller, path, file))
     }
 
     fn file(&self, controller: &str, path: &Path, name: &str) -> Option<String> {
@@ -82,6 +53,40 @@ impl Hierarchy {
     fn controller(&self, name: &str) -> PathBuf {
         if self.unified { self.root.clone() } else { self.root.join(name) }
     }
+}
+
+fn cpu(unified: bool, read: impl Fn(&str, &str) -> Option<String>) -> Option<Micros> {
+    match unified {
+        true => counter(&read("cpu", "cpu.stat")?, "usage_usec").map(Micros),
+        false => read("cpuacct", "cpuacct.usage").and_then(last_number).map(|nanos| Micros(nanos / 1000)),
+    }
+}
+
+/// `read` gives the text of a controller's file.
+pub fn usage(unified: bool, read: impl Fn(&str, &str) -> Option<String>) -> Option<Usage> {
+    let (cpu, stat) = (cpu(unified, &read)?, read("cpu", "cpu.stat")?);
+    let (throttled, period, memory) = match unified {
+        true => (counter(&stat, "throttled_usec"), "cpu.max", "memory.events"),
+        false => {
+            (counter(&stat, "throttled_time").map(|nanos| nanos / 1000), "cpu.cfs_period_us", "memory.oom_control")
+        }
+    };
+    let count = |text: &str, name| counter(text, name).and_then(|it| u32::try_from(it).ok()).unwrap_or(0);
+    // Beside v1's controllers the runtime also joins the unified hierarchy, which has the pressure.
+    let stall = |file| read("unified", file).and_then(|text| full_stall(&text));
+    let throttled_periods = count(&stat, "nr_throttled");
+    let period = (throttled_periods > 0).then(|| read("cpu", period).and_then(last_number).unwrap_or(DEFAULT_PERIOD));
+    Some(Usage {
+        cpu,
+        throttled: Micros(throttled.unwrap_or(0)),
+        periods: count(&stat, "nr_periods"),
+        throttled_periods,
+        period: Micros(period.unwrap_or(0)),
+        cpu_stall: stall("cpu.pressure"),
+        io_stall: stall("io.pressure"),
+        memory_stall: stall("memory.pressure"),
+        oom_kills: read("memory", memory).map_or(0, |text| count(&text, "oom_kill")),
+    })
 }
 
 /// The systemd driver spells a UID with underscores.

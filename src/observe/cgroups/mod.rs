@@ -1,6 +1,6 @@
 //! The CPU time, throttling, pressure and memory kills of containers that a startup is waiting for.
 
-mod files;
+pub(super) mod files;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +19,7 @@ use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::{ContainerStage, Usage, What};
 use crate::lifecycle::time::Micros;
 use crate::lifecycle::wants::{Running, Wants};
-use crate::system::clock;
+use crate::system::{batching, clock};
 
 /// A cgroup goes with its container, so up to the last tenth of an init container's run may be missed.
 const POLL: Backoff = Backoff { fastest: Duration::from_millis(500), slowest: Duration::from_secs(5), divisor: 10 };
@@ -99,7 +99,7 @@ impl Cgroups {
             container.pause =
                 if asleep { (container.pause * 2).min(POLL.slowest) } else { POLL.pause(now - container.since) };
             (container.path, container.due, container.latest) =
-                (path, now + container.pause, usage.or(container.latest));
+                (path, batching::next_poll(now, container.pause), usage.or(container.latest));
             let Running { pod, name } = &container.running;
             if let Some(usage) = usage.filter(|usage| container.reported.is_none_or(|before| is_news(&before, usage))) {
                 (container.reported, self.sees_pods) = (Some(usage), Some(true));

@@ -14,13 +14,15 @@ use crate::lifecycle::wants::Wants;
 use crate::observe::backoff::Backoff;
 use crate::observe::runtime::Runtime;
 use crate::observe::supervisor::{Failure, Outlet};
-use crate::system::clock;
+use crate::system::{batching, clock};
 use crate::wire::containerd::leases::leases_client::LeasesClient;
 use crate::wire::containerd::leases::{Lease, ListRequest};
 
 const EXPIRY_LABEL: &str = "containerd.io/gc.expire";
 /// A change is one in the wanted images or in the leases.
 const POLL: Backoff = Backoff { fastest: Duration::from_millis(100), slowest: Duration::from_secs(1), divisor: 50 };
+/// With no new lease this soon after the last has gone, what is wanted is in back-off and not in a queue.
+const NEXT_IN_QUEUE: Micros = Micros::seconds(2);
 /// A lease that is this old when first listed is taken for a leaked one.
 const TOO_OLD: Micros = Micros::seconds(600);
 /// A lease this old is no reason to go on polling.
@@ -37,7 +39,9 @@ struct Tracker {
     /// When each reported lease was made.
     held: BTreeMap<String, Time>,
     last_listed: Time,
-    last_change: Time,
+    /// When the wanted images last changed, and when the leases did.
+    last_want: Time,
+    last_news: Time,
 }
 
 impl Leases {
@@ -60,7 +64,7 @@ impl Leases {
             tokio::select! {
                 Ok(()) = self.wants.changed() => continue,
                 Some(delay) = nudges.recv() => sleep(delay).await,
-                () = sleep_until(listed + period.unwrap_or_default()), if period.is_some() => {}
+                () = sleep_until(batching::next_poll(listed, period.unwrap_or_default())), if period.is_some() => {}
                 else => return std::future::pending().await,
             }
             listed = Instant::now();
@@ -83,13 +87,15 @@ impl Tracker {
     fn want(&mut self, images: &BTreeSet<String>, now: Time) {
         if self.wanted != *images {
             self.wanted.clone_from(images);
-            self.last_change = now;
+            self.last_want = now;
         }
     }
 
     fn period(&self, now: Time) -> Option<Duration> {
         let needed = !self.wanted.is_empty() || self.held.values().any(|made| now.since(*made) < LEAKED);
-        needed.then(|| POLL.pause(now.since(self.last_change).into()))
+        let pulls_go_on = !self.held.is_empty() || now.since(self.last_news) < NEXT_IN_QUEUE;
+        let last_change = if pulls_go_on { self.last_want.max(self.last_news) } else { self.last_want };
+        needed.then(|| POLL.pause(now.since(last_change).into()))
     }
 
     fn news(&mut self, leases: Vec<Lease>, asked: Time, answered: Time) -> Vec<(Time, What)> {
@@ -104,7 +110,7 @@ impl Tracker {
             }
         }
         if !news.is_empty() {
-            self.last_change = answered;
+            self.last_news = answered;
         }
         news
     }
@@ -146,5 +152,7 @@ mod tests {
         assert_eq!(tracker.period(at(20)), Some(Duration::from_millis(400)));
         tracker.want(&["app:1".into()].into(), at(5000));
         assert_eq!([5001, 9000].map(|now| tracker.period(at(now))), [Some(POLL.fastest), Some(POLL.slowest)]);
+        tracker.news(Vec::new(), at(9000), at(9000));
+        assert_eq!([9001, 9003].map(|now| tracker.period(at(now))), [Some(POLL.fastest), Some(POLL.slowest)]);
     }
 }

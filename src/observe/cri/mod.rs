@@ -21,11 +21,13 @@ use super::supervisor::{Failure, Observer, Outlet};
 use crate::convert;
 use crate::lifecycle::fact::What;
 use crate::lifecycle::wants::Wants;
-use crate::system::clock;
+use crate::system::{batching, clock};
 use crate::wire::cri::{ContainerState, ContainerStatus};
 
 /// A change is one in what the engine wants or in what the runtime lists.
 const POLL: Backoff = Backoff { fastest: Duration::from_millis(100), slowest: Duration::from_secs(1), divisor: 50 };
+/// Once that is at its slowest. Containers carry their own times, and the end of a startup brings a last look.
+const STUCK_POLL: Duration = Duration::from_secs(5);
 /// With no event stream to break, only a call can show that an idle runtime has gone.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 /// CRI learns of a start or an exit a little after containerd announces it, or seconds after on a busy node.
@@ -74,9 +76,7 @@ impl Observer for Cri {
         let batched = &runtime.batched();
         let answering = futures::stream::poll_fn(|context| self.questions.poll_recv(context))
             .map(Ok)
-            .try_for_each_concurrent(CONCURRENT_QUESTIONS, |question| {
-                answer(question, runtime, batched, outlet).boxed()
-            })
+            .try_for_each_concurrent(CONCURRENT_QUESTIONS, |question| answer(question, batched, outlet).boxed())
             .boxed();
         let ((), never) = tokio::try_join!(answering, self.poller.run(runtime, outlet))?;
         Ok(never)
@@ -85,8 +85,8 @@ impl Observer for Cri {
 
 impl Poller {
     async fn run(&mut self, runtime: &Runtime, outlet: &Outlet) -> Result<Infallible, Failure> {
-        // The starting pods that have been looked up since the event stream last changed state.
-        let mut caught_up = BTreeSet::new();
+        // The pods that are older than the event stream, and have not been looked up. Unset until it is up.
+        let mut unheard: Option<BTreeSet<String>> = None;
         let (mut last_change, mut polling) = (Instant::now(), false);
         loop {
             let began = Instant::now();
@@ -100,8 +100,12 @@ impl Poller {
             }
             if streaming {
                 self.images = Images::default();
-                self.survey.look(&(&wants.starting - &caught_up), runtime, outlet).await?;
-                caught_up.clone_from(&wants.starting);
+                let unheard = match &mut unheard {
+                    Some(unheard) => unheard,
+                    unset => unset.insert(survey::pods(runtime).await?),
+                };
+                let due = unheard.extract_if(.., |pod| wants.starting.contains(pod)).collect();
+                self.survey.look(&due, runtime, outlet).await?;
             } else {
                 self.images.look(&wants.images, runtime, outlet).await?;
                 self.survey.look(&followed, runtime, outlet).await?;
@@ -109,19 +113,21 @@ impl Poller {
                     if outlet.sent() != sent {
                         last_change = began;
                     }
+                    let quiet = began - last_change;
+                    let pause = if quiet > POLL.slowest * POLL.divisor { STUCK_POLL } else { POLL.pause(quiet) };
                     tokio::select! {
                         Ok(()) = self.wants.changed() => last_change = Instant::now(),
-                        () = sleep_until(began + POLL.pause(began - last_change)) => {}
+                        () = sleep_until(batching::next_poll(began, pause)) => {}
                     }
                     sleep_until(began + POLL.fastest).await;
-                    caught_up.clear();
+                    unheard = None;
                     continue;
                 }
             }
             tokio::select! {
                 Ok(()) = self.wants.changed() => {}
                 Ok(()) = self.events_up.changed() => {
-                    caught_up.clear();
+                    unheard = None;
                     runtime.version().await?;
                 }
                 () = sleep_until(began + HEARTBEAT) => {
@@ -135,19 +141,19 @@ impl Poller {
     }
 }
 
-/// A container's status carries its own times, so it can come over the `batched` connection.
-async fn answer(question: Question, runtime: &Runtime, batched: &Runtime, outlet: &Outlet) -> Result<(), Failure> {
+/// The answers may come in batches: a container's status has its own times, and a listing is only a limit.
+async fn answer(question: Question, runtime: &Runtime, outlet: &Outlet) -> Result<(), Failure> {
     let findings: Vec<_> = match &question {
         Question::WhenListed(id) => {
             let found = soon(PATIENCE, || runtime.sandbox(id)).await?;
             found.iter().flat_map(|(sandbox, absent)| survey::listed(sandbox, *absent, clock::now())).collect()
         }
-        Question::HowStarted(id) => once(batched, id, |state| state != ContainerState::ContainerCreated)
+        Question::HowStarted(id) => once(runtime, id, |state| state != ContainerState::ContainerCreated)
             .await?
             .iter()
             .flat_map(survey::launched)
             .collect(),
-        Question::WhyExited(id) => once(batched, id, |state| state == ContainerState::ContainerExited)
+        Question::WhyExited(id) => once(runtime, id, |state| state == ContainerState::ContainerExited)
             .await?
             .iter()
             .flat_map(survey::exited)

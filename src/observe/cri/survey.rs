@@ -125,6 +125,11 @@ impl Reported {
     }
 }
 
+/// The UIDs of all that have a sandbox.
+pub async fn pods(runtime: &Runtime) -> Result<BTreeSet<String>, Failure> {
+    Ok(runtime.sandboxes(None).await?.iter().map(|sandbox| pod_of(sandbox).to_owned()).collect())
+}
+
 /// It was last found absent at `absent`, if ever.
 pub fn listed(sandbox: &PodSandbox, absent: Option<Time>, now: Time) -> impl Iterator<Item = Finding> {
     let slack = now.since(absent.unwrap_or(Time::from_unix_nanos(sandbox.created_at)));

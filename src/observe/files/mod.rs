@@ -197,7 +197,7 @@ impl Observer for Files {
                     table_changed = true;
                 }
                 Ok(()) = self.wants.changed() => last_change = Instant::now(),
-                () = batching::sleep(heartbeat.unwrap_or(IDLE_POLL)), if busy || polling => {}
+                () = batching::pause(heartbeat.unwrap_or(IDLE_POLL)), if busy || polling => {}
             }
         }
     }

@@ -25,6 +25,8 @@ pub struct Tree {
     watches: Watches,
     roots: Vec<(PathBuf, Place)>,
     directories: BTreeMap<PathBuf, Directory>,
+    /// Those of them that have no watch.
+    unwatched: BTreeSet<PathBuf>,
     to_scan: BTreeSet<PathBuf>,
     /// The pods whose unmounts are followed.
     stopping: BTreeSet<String>,
@@ -48,6 +50,7 @@ impl Tree {
             watches: Watches::new(inotify.watches()),
             roots,
             directories: BTreeMap::new(),
+            unwatched: BTreeSet::new(),
             to_scan: BTreeSet::new(),
             stopping: BTreeSet::new(),
             roots_may_have_changed: true,
@@ -58,7 +61,7 @@ impl Tree {
 
     /// Watches have run out, so some changes show only when [`Self::catch_up`] is called unasked.
     pub fn lacks_watches(&self) -> bool {
-        self.watches.lacks_ancestor() || self.directories.values().any(|directory| directory.watch.is_none())
+        self.watches.lacks_ancestor() || !self.unwatched.is_empty()
     }
 
     /// A running pod's volumes have no watch, so each gets one again as the pod stops.
@@ -80,8 +83,7 @@ impl Tree {
     /// What has happened, and what has gone wrong, since the last call; `late` if that was not just now.
     pub fn catch_up(&mut self, inotify: &mut Inotify, late: bool) -> io::Result<(Vec<Finding>, Vec<Failure>)> {
         self.read_events(inotify, late)?;
-        let unwatched = self.directories.iter().filter(|(_, directory)| directory.watch.is_none());
-        self.to_scan.extend(unwatched.map(|(path, _)| path.clone()));
+        self.to_scan.extend(self.unwatched.iter().cloned());
         while let Some(path) = self.to_scan.pop_first() {
             self.scan(&path);
         }
@@ -163,6 +165,7 @@ impl Tree {
     fn list(&mut self, path: &Path) -> io::Result<BTreeSet<String>> {
         let directory = self.directories.get_mut(path).ok_or(ErrorKind::NotFound)?;
         let watch = self.watches.add(path, directory.place.holds_documents())?;
+        _ = if watch.is_some() { self.unwatched.remove(path) } else { self.unwatched.insert(path.to_owned()) };
         if let Some(old) =
             std::mem::replace(&mut directory.watch, watch.clone()).filter(|old| Some(old) != watch.as_ref())
         {
@@ -250,6 +253,7 @@ impl Tree {
     fn forget(&mut self, top: &Path) -> Vec<(PathBuf, Directory)> {
         let forgotten: Vec<_> = self.below(top).iter().filter_map(|path| self.directories.remove_entry(path)).collect();
         forgotten.iter().filter_map(|(_, it)| it.watch.clone()).for_each(|watch| self.watches.remove(watch));
+        self.unwatched.retain(|path| !path.starts_with(top));
         forgotten
     }
 

@@ -2,7 +2,6 @@
 //! which takes about 7 ms, so the namespace's counters (0.03 ms) decide when that is needed.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io;
 use std::net::IpAddr;
 use std::path::Path;
@@ -10,11 +9,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::process::{self, Counts, FAMILIES};
+use super::process::{self, CounterFiles, Counts, FAMILIES};
 use crate::lifecycle::fact::Listener;
 use crate::observe::backoff::Backoff;
 
 /// A listener that replaces another between two looks changes no counter, so tables are also read this often.
+/// At the slowest pace that is done only after a connection, which a probe makes as soon as its port is open.
 const SAFETY_READ: Backoff = Backoff { fastest: Duration::from_secs(10), slowest: Duration::from_secs(60), divisor: 1 };
 /// A port that is open at the first look may have been so for any length of time.
 const UNKNOWN: Duration = Duration::from_secs(3600);
@@ -29,7 +29,7 @@ type Tables = [Vec<(IpAddr, u16)>; 2];
 pub struct Listeners {
     tables: Tables,
     last_look: Option<Look>,
-    last_read: Option<Instant>,
+    last_read: Option<Look>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,8 +48,8 @@ pub struct Update {
 }
 
 impl Look {
-    pub fn take(process: &Path, sockstat: &mut Option<File>) -> Self {
-        Self { at: Instant::now(), counts: process::counts(process, sockstat) }
+    pub fn take(process: &Path, open: &mut CounterFiles) -> Self {
+        Self { at: Instant::now(), counts: process::counts(process, open) }
     }
 }
 
@@ -66,7 +66,9 @@ impl Listeners {
     }
 
     pub async fn update(&mut self, process: &Path, look: Look, since_change: Duration) -> io::Result<Update> {
-        let overdue = self.last_read.is_some_and(|read| look.at - read >= SAFETY_READ.pause(since_change));
+        let (pause, accepted) = (SAFETY_READ.pause(since_change), |look: Look| look.counts.map(|it| it.accepted));
+        let is_worth_it = |read| pause < SAFETY_READ.slowest || accepted(read) != accepted(look);
+        let overdue = self.last_read.is_some_and(|read| look.at - read.at >= pause && is_worth_it(read));
         let families = self.families_to_read(look.counts, overdue);
         let mut tables = self.tables.clone();
         for (table, sockets) in tables.iter_mut().zip(look.counts.iter().flat_map(|counts| counts.sockets)) {
@@ -84,14 +86,13 @@ impl Listeners {
         let read_table = !families.is_empty();
         // If the counters had already counted every listener, the time that the read took does not matter.
         let by = if is_complete(&tables) { look.at } else { Instant::now() };
-        let absent =
-            if self.counters_could_miss(look, &tables) { self.last_read } else { self.last_look.map(|it| it.at) };
+        let absent = if self.counters_could_miss(look, &tables) { self.last_read } else { self.last_look };
         let changed = tables != self.tables;
         (self.tables, self.last_look) = (tables, Some(look));
         if read_table {
-            self.last_read = Some(look.at);
+            self.last_read = Some(look);
         }
-        Ok(Update { read_table, changed, by, slack: absent.map_or(UNKNOWN, |absent| by - absent) })
+        Ok(Update { read_table, changed, by, slack: absent.map_or(UNKNOWN, |absent| by - absent.at) })
     }
 
     /// Those whose count has changed come first, since the other may then need no read.
@@ -99,7 +100,7 @@ impl Listeners {
         let mut families = Vec::from_iter(0..FAMILIES.len());
         let Some(counts) = counts else { return families };
         let (before, known) = (self.last_look.and_then(|look| look.counts), count(&self.tables));
-        let unchanged = counts.unconnected() == known || before == Some(counts);
+        let unchanged = counts.unconnected() == known || before.is_some_and(|it| it.has_the_sockets_of(counts));
         if unchanged && !(overdue && counts.unconnected() > 0) {
             return Vec::new();
         }

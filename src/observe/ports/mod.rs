@@ -7,7 +7,6 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,11 +16,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use self::listeners::{Listeners, Look};
+use self::process::CounterFiles;
 use super::backoff::Backoff;
 use super::supervisor::{Failure, Observer, Outlet};
 use crate::lifecycle::fact::What;
 use crate::lifecycle::wants::Wants;
-use crate::system::clock;
+use crate::system::{batching, clock};
 
 const POLL: Backoff = Backoff { fastest: Duration::from_millis(50), slowest: Duration::from_secs(1), divisor: 50 };
 /// When more pods than this need their socket tables read at once, they take turns.
@@ -43,7 +43,7 @@ struct Sandbox {
     /// Each port, and whether it was open at the last look.
     ports: BTreeMap<u16, bool>,
     listeners: Listeners,
-    sockstat: Option<File>,
+    counters: CounterFiles,
     /// When its newest port came to be awaited, or its listeners last changed.
     since: Instant,
     /// From then on it joins another pod's look, so that waiting pods share their wake-ups.
@@ -64,7 +64,7 @@ impl Ports {
                 verified: false,
                 ports: BTreeMap::new(),
                 listeners: Listeners::default(),
-                sockstat: None,
+                counters: CounterFiles::default(),
                 since: now,
                 joins: now,
                 due: now,
@@ -91,13 +91,13 @@ impl Ports {
         }
         // All counters come first, so that one pod's slow table does not delay the look at another.
         let mut looks = Vec::new();
-        for ((pod, pid), sandbox) in self.sandboxes.iter_mut().filter(|(_, sandbox)| sandbox.joins <= now) {
+        for ((pod, pid), sandbox) in self.sandboxes.iter_mut().filter(|(_, it)| it.joins.min(it.due) <= now) {
             let process = self.proc_root.join(pid.to_string());
             sandbox.schedule(now, POLL.fastest);
             sandbox.verified = sandbox.verified || belongs_to(&process, pod).await;
             if sandbox.verified {
                 self.sees_host = Some(true);
-                looks.push((Look::take(&process, &mut sandbox.sockstat), process, pod, sandbox));
+                looks.push((Look::take(&process, &mut sandbox.counters), process, pod, sandbox));
             } else if self.sees_host.is_none() && now - sandbox.since >= GRACE {
                 self.sees_host = Some(false);
                 return Err(blind(format!("{} is not a process of pod {pod}", process.display())));
@@ -124,7 +124,8 @@ impl Sandbox {
     fn schedule(&mut self, now: Instant, at_least: Duration) {
         // Once every awaited port is open, no time is left to find.
         let pause = if self.ports.values().all(|&open| open) { POLL.slowest } else { POLL.pause(now - self.since) };
-        (self.joins, self.due) = (now + (pause / 2).max(at_least - POLL.fastest), now + pause.max(at_least));
+        (self.joins, self.due) =
+            (now + (pause / 2).max(at_least - POLL.fastest), batching::next_poll(now, pause.max(at_least)));
     }
 
     /// Sends a fact for each port that has opened, and says whether it had to read a table.

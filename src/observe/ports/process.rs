@@ -1,7 +1,9 @@
 //! What `/proc/PID` tells of a process's pod, and of the TCP sockets in its network namespace.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::net::IpAddr;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -30,9 +32,15 @@ pub struct Counts {
     connected: usize,
     /// `AttemptFails`. It shows that a connection attempt ended, when a listener has taken its place in `sockets`.
     failed_attempts: usize,
+    /// `PassiveOpens`: the connections that its listeners have ever accepted.
+    pub accepted: usize,
 }
 
 impl Counts {
+    pub fn has_the_sockets_of(self, other: Self) -> bool {
+        Self { accepted: other.accepted, ..self } == other
+    }
+
     pub fn total(self) -> usize {
         self.sockets[0].saturating_add(self.sockets[1])
     }
@@ -55,21 +63,23 @@ fn is_in_our_pod(groups: &str) -> bool {
     path.is_some_and(|path| path.is_empty() || path.strip_prefix("../").is_some_and(|rest| !rest.starts_with("..")))
 }
 
-/// `sockstat` is read at every look, and opening it costs more than reading it, so it stays `open`. That keeps the
-/// memory of the pod's network namespace alive, but holds up neither its unmounting nor the removal of its interfaces.
-pub fn counts(process: &Path, open: &mut Option<File>) -> Option<Counts> {
-    let read = |name| {
-        // With room to spare, a file takes one read and needs no `stat`.
-        let mut text = String::with_capacity(4096);
-        File::open(process.join(name)).and_then(|file| file.take(u64::MAX).read_to_string(&mut text)).ok().map(|_| text)
+/// Opening a file of counters costs more than reading it, so they stay open. That keeps the memory of the pod's network
+/// namespace alive, but holds up neither its unmounting nor the removal of its interfaces.
+#[derive(Default)]
+pub struct CounterFiles(BTreeMap<&'static str, File>);
+
+pub fn counts(process: &Path, open: &mut CounterFiles) -> Option<Counts> {
+    let mut read = |name| {
+        let file = match open.0.entry(name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(File::open(process.join(name)).ok()?),
+        };
+        let mut buffer = [0; 4096];
+        let length = file.read_at(&mut buffer, 0).ok()?;
+        Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
     };
     let [v4, v6] = &FAMILIES;
-    if open.is_none() {
-        *open = File::open(process.join(v4.counters)).ok();
-    }
-    let mut buffer = [0; READ_SIZE];
-    let length = open.as_ref()?.read_at(&mut buffer, 0).ok()?;
-    let sockstat = String::from_utf8_lossy(&buffer[..length]);
+    let sockstat = read(v4.counters)?;
     // This one covers every family.
     if number_after(&sockstat, "sockets: used ") == Some(0) {
         return Some(Counts::default());
@@ -85,6 +95,7 @@ pub fn counts(process: &Path, open: &mut Option<File>) -> Option<Counts> {
         sockets,
         connected: tcp_counter(&snmp, "CurrEstab")?,
         failed_attempts: tcp_counter(&snmp, "AttemptFails")?,
+        accepted: tcp_counter(&snmp, "PassiveOpens")?,
     })
 }
 

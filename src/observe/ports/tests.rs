@@ -49,14 +49,20 @@ fn write_counts(root: &TempDir, sockets: [usize; 2], connected: usize) {
     let write = |name: &str, text: String| fs::write(root.path().join("7/net").join(name), text).unwrap();
     write("sockstat", format!("sockets: used 9\nTCP: inuse {} orphan 0 tw 3 alloc 70 mem 1\n", sockets[0]));
     write("sockstat6", format!("TCP6: inuse {}\nUDP6: inuse 0\n", sockets[1]));
-    write("snmp", format!("Ip: Forwarding\nIp: 2\nTcp: MaxConn AttemptFails CurrEstab\nTcp: -1 0 {connected}\n"));
+    write(
+        "snmp",
+        format!(
+            "Ip: Forwarding\nIp: 2\nTcp: MaxConn PassiveOpens AttemptFails CurrEstab\nTcp: -1 {connected} 0 {connected}\n"
+        ),
+    );
 }
 
 /// Looks after that many seconds, and returns whether a table was read, and the slack in seconds.
 async fn look(listeners: &mut Listeners, root: &TempDir, seconds: u64) -> (bool, u64) {
     sleep(Duration::from_secs(seconds)).await;
     let process = root.path().join("7");
-    let update = listeners.update(&process, Look::take(&process, &mut None), Duration::ZERO).await.unwrap();
+    let update =
+        listeners.update(&process, Look::take(&process, &mut CounterFiles::default()), Duration::ZERO).await.unwrap();
     (update.read_table, update.slack.as_secs())
 }
 
@@ -114,10 +120,29 @@ async fn a_listener_that_the_counters_miss_is_found_later_and_says_so() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn after_a_quiet_minute_a_table_is_read_again_only_for_a_connection() {
+    let (root, mut listeners, minute) = (proc_root(""), Listeners::default(), Duration::from_secs(60));
+    let process = root.path().join("7");
+    write_table(&root, "tcp", &[("0.0.0.0", 9000, "0A")]);
+    for (connected, reads) in [(0, true), (0, false), (1, true)] {
+        write_counts(&root, [1 + connected, 0], connected);
+        sleep(minute).await;
+        assert_eq!(
+            listeners
+                .update(&process, Look::take(&process, &mut CounterFiles::default()), minute)
+                .await
+                .unwrap()
+                .read_table,
+            reads
+        );
+    }
+}
+
 #[test]
 fn this_kernels_counters_are_understood() {
     let _listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    assert!(process::counts(Path::new("/proc/self"), &mut None).unwrap().sockets[0] > 0);
+    assert!(process::counts(Path::new("/proc/self"), &mut CounterFiles::default()).unwrap().sockets[0] > 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,26 +1,21 @@
 //! The one thing that podspan writes to a cluster, if asked to: an Event on a slow or stuck pod.
 
-use std::path::PathBuf;
-use std::time::Duration;
+mod outbox;
 
-use anyhow::{Result, anyhow};
+use std::path::{Path, PathBuf};
+
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
-use kube::Api;
 use tokio::sync::mpsc;
-use tokio::time::Instant;
 
 use crate::api::Advice;
 use crate::lifecycle::engine::Output;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Micros;
-use crate::lifecycle::trace::Outcome;
+use crate::lifecycle::trace::{Outcome, POD_AHEAD};
 use crate::observe;
 use crate::report::{duration, printable};
 
-/// Events that may wait for their turn. Further ones are dropped.
-const QUEUE: usize = 128;
-const PATIENCE: Duration = Duration::from_secs(10);
 /// The API server's limit for a message is 1,024 bytes.
 const PART_LIMIT: usize = 440;
 
@@ -48,10 +43,14 @@ pub struct PodEvents {
 }
 
 impl PodEvents {
-    /// Nothing unless they are asked for.
-    pub fn start(options: &Options, kubeconfig: Option<PathBuf>) -> Option<Self> {
-        let (queue, events) = options.pod_events.then(|| mpsc::channel(QUEUE))?;
-        tokio::spawn(send_in_turn(events, kubeconfig, options.pod_events_per_minute));
+    /// Nothing unless they are asked for. Those that wait are kept in `state_dir`.
+    pub fn start(options: &Options, kubeconfig: Option<PathBuf>, state_dir: Option<&Path>) -> Option<Self> {
+        let connect = move || {
+            let kubeconfig = kubeconfig.clone();
+            async move { observe::connect(kubeconfig.as_deref()).await }
+        };
+        let folder = state_dir.map(|directory| directory.join(outbox::FOLDER));
+        let queue = options.pod_events.then(|| outbox::start(folder, options.pod_events_per_minute, connect))?;
         Some(Self { slower_than: options.pod_events_slower_than, queue })
     }
 
@@ -59,42 +58,8 @@ impl PodEvents {
         if let Some(event) = event(output, self.slower_than)
             && self.queue.try_send(event).is_err()
         {
-            tracing::warn!("a slow pod gets no Event, because {QUEUE} are waiting: see --pod-events-per-minute");
+            outbox::report_overflow();
         }
-    }
-}
-
-async fn send_in_turn(mut events: mpsc::Receiver<Event>, kubeconfig: Option<PathBuf>, per_minute: u32) {
-    let (mut sent, mut client) = (std::collections::VecDeque::new(), None);
-    while let Some(event) = events.recv().await {
-        if sent.len() >= per_minute as usize
-            && let Some(oldest) = sent.pop_front()
-        {
-            tokio::time::sleep_until(oldest + Duration::from_secs(60)).await;
-        }
-        sent.push_back(Instant::now());
-        let sending = async {
-            let client = match &mut client {
-                Some(client) => client,
-                none => none.insert(observe::connect(kubeconfig.as_deref()).await?),
-            };
-            create(client, &event).await
-        };
-        if let Err(error) = tokio::time::timeout(PATIENCE, sending).await.unwrap_or_else(|late| Err(late.into())) {
-            tracing::warn!(pod = event.involved_object.name, "cannot put an Event on a slow pod: {error}");
-        }
-    }
-}
-
-async fn create(client: &kube::Client, event: &Event) -> Result<()> {
-    let events = Api::<Event>::namespaced(client.clone(), event.metadata.namespace.as_deref().unwrap_or_default());
-    match events.create(&Default::default(), event).await {
-        // An earlier agent has written it.
-        Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
-        Err(kube::Error::Api(status)) if status.code == 403 => {
-            Err(anyhow!("grant `create` on `events`, as the chart's podEvents.enabled does: {}", status.message))
-        }
-        result => Ok(result.map(drop)?),
     }
 }
 
@@ -147,7 +112,7 @@ fn cause(startup: &Startup) -> String {
     };
     // Whoever reads the Event may have no right to see another namespace's pods.
     let own = format!("{}/", startup.subject.spec.namespace);
-    let ahead = startup.steps.iter().flat_map(|step| &step.attributes).filter(|(key, _)| key == "podspan.ahead.pod");
+    let ahead = startup.steps.iter().flat_map(|step| &step.attributes).filter(|(key, _)| key == POD_AHEAD);
     let foreign = ahead.map(|(_, pod)| pod.to_string()).filter(|pod| !pod.starts_with(&own));
     let summary = foreign.fold(finding.summary.clone(), |text, pod| text.replace(&pod, "a pod of another namespace"));
     format!(" {summary} [{}].", finding.code)
@@ -184,7 +149,7 @@ mod tests {
     #[test]
     fn it_names_no_pod_of_another_namespace_and_keeps_the_trace_id_within_the_limit() {
         let mut startup = ready(1);
-        startup.steps[0].attributes.push(("podspan.ahead.pod".into(), "payroll/db-0".into()));
+        startup.steps[0].attributes.push((POD_AHEAD.into(), "payroll/db-0".into()));
         let summary = format!("It waited for payroll/db-0\x1b {}", "é".repeat(2000));
         startup.findings = vec![Finding::new("admit_queue", "", Micros::SECOND, summary.clone())];
         startup.advice = vec![crate::lifecycle::trace::Advice::new("x", "", String::new(), "é".repeat(2000))];

@@ -1,0 +1,88 @@
+"""Whether the agent, running or frozen, delays pods. docs/figures.md has the figures."""
+
+import json
+import re
+import statistics
+import time
+from pathlib import Path
+
+import pytest
+
+import crowd
+import usage
+from harness import Agent, Lab, kubelet_time, running_lab, wait_for
+
+pytestmark = pytest.mark.cost
+
+BOUND = 0.03
+# Each state follows each other one equally often, and a steady drift cancels out.
+ORDER = ("absent", "frozen", "running", "running", "frozen", "absent")
+PODS_IN_A_TURN = 3
+# A node has room for this many rounds of the turns at once.
+ROUNDS = 6
+MOST_BATCHES = 3
+# One-sided 95%, widened for a look at the result after each batch.
+STANDARD_ERRORS = 2
+
+
+def take_turn(lab: Lab, folder: Path, state: str, prefix: str) -> None:
+    """Every turn starts an agent, so that the node has had the same rest before each."""
+    agent, log = Agent(lab, folder, "--look-back", "0s"), usage.state_folder(lab) / "log/containerd.log"
+    wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source")
+    if state != "running":
+        agent.freeze() if state == "frozen" else agent.kill()
+    with log.open() as lines:
+        lines.seek(0, 2)
+        for pod in crowd.plain(prefix, PODS_IN_A_TURN):
+            crowd.create(lab, [pod])
+            deadline = time.monotonic() + 30
+            while not re.search("StartContainer for .* returns", lines.read()):
+                assert time.monotonic() < deadline, pod
+                time.sleep(0.02)
+    if state != "absent":
+        agent.kill()
+
+
+def seconds_to_start(lab: Lab) -> dict[str, float]:
+    """From the kubelet's receiving each pod to its container's start. Ready would add the chance of the next relist."""
+    lab.run("kubectl", "wait", "--for", "condition=Ready", "pods", "--all")
+    logs = usage.state_folder(lab) / "log"
+    arrivals = re.findall(r'^(.*"SyncLoop ADD".*"default/(\S+)".*)', (logs / "kubelet.log").read_text(), re.M)
+    starts = re.findall(r'time="(\S+)".*StartContainer for \\"(\w+)\\" returns', (logs / "containerd.log").read_text())
+    arrived, started = (
+        {name: kubelet_time(line) for line, name in arrivals},
+        {it: crowd.instant(at) for at, it in starts},
+    )
+    pods = json.loads(lab.run("kubectl", "get", "pods", "-o", "json"))["items"]
+    containers = {pod["metadata"]["name"]: pod["status"]["containerStatuses"][0]["containerID"] for pod in pods}
+    return {name: started[container.split("/")[-1]] - arrived[name] for name, container in containers.items()}
+
+
+def test_neither_a_running_nor_a_frozen_agent_delays_a_pod_by_three_percent(tmp_path: Path) -> None:
+    rounds: list[dict[str, float]] = []
+    with running_lab(LAB_VERBOSITY="2") as lab:
+        crowd.warm_up(lab)
+        for batch in range(MOST_BATCHES):
+            numbers = range(batch * ROUNDS, (batch + 1) * ROUNDS)
+            for number in numbers:
+                for turn, state in enumerate(ORDER):
+                    take_turn(lab, tmp_path, state, f"{state}-{number}-{turn}")
+            seconds = seconds_to_start(lab)
+            for number in numbers:
+                for half in (range(3), range(3, 6)):
+                    pods = {ORDER[turn]: crowd.plain(f"{ORDER[turn]}-{number}-{turn}", PODS_IN_A_TURN) for turn in half}
+                    rounds.append({it: statistics.mean(seconds[name] for name in crowd.names(pods[it])) for it in pods})
+            bounds = [upper_bound(rounds, state) for state in ("frozen", "running")]
+            if max(bounds) <= BOUND:
+                return
+            lab.run("kubectl", "delete", "pods", "--all", "--now")
+    pytest.fail(f"a delay of {bounds} is not ruled out")
+
+
+def upper_bound(rounds: list[dict[str, float]], state: str) -> float:
+    usual = statistics.mean(each["absent"] for each in rounds)
+    delays = [(each[state] - each["absent"]) / usual for each in rounds]
+    delay, error = statistics.mean(delays), statistics.stdev(delays) / len(delays) ** 0.5
+    bound = delay + STANDARD_ERRORS * error
+    print(f"\n{state}, {PODS_IN_A_TURN * len(rounds)} pods: {delay:+.1%} of {usual:.3f} s, at most {bound:+.1%}")
+    return bound
