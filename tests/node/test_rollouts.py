@@ -307,5 +307,8 @@ def test_a_rollout_through_an_outage_of_the_api_server_is_counted_once(cluster: 
 
     after = cluster.once("outage", "complete", "complete")
     assert (after["traceId"], after["availablePods"]) == (trace, 2)
-    wait_for(lambda: len(cluster.spans(trace)) == len(after["steps"]) + 1, "each of its spans, once")
+    wait_for(lambda: any(not span["references"] for span in cluster.spans(trace)), "its root span")
+    ids = [span["spanID"] for span in cluster.spans(trace)]
+    assert len(ids) == len(set(ids))
+    assert {step["id"] for step in after["steps"]} < set(ids)
     assert cluster.service.sum("podspan_rollouts_total") == counted + 1

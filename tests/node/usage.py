@@ -12,10 +12,10 @@ from harness import Lab
 AUDITED = "kubeconfig-audited"
 
 
-def note_target(measured: float, target: float) -> None:
-    """For a target that docs/figures.md gives as missed, or as met only at times. Assert a wider limit first."""
-    if measured > target:
-        pytest.xfail(f"{measured:.2%} misses the target of {target:.1%}: see docs/figures.md")
+def note_targets(**figures: tuple[float, float]) -> None:
+    """Each is a measurement and a target that docs/figures.md gives as missed. Assert a wider limit first."""
+    if missed := [f"{name} {found:.3g} > {target:g}" for name, (found, target) in figures.items() if found > target]:
+        pytest.xfail(f"{', '.join(missed)}: see docs/figures.md")
 
 
 def state_folder(lab: Lab) -> Path:

@@ -91,7 +91,7 @@ pub(super) fn requested(window: &EvidenceWindow<'_>, from: Time) -> Option<Bound
 fn behind_the_disk(window: &EvidenceWindow<'_>, from: Time, directory: Time) -> Option<Bounds> {
     let began = window.pod.directory.filter(|_| window.spec.claims.is_empty())?;
     let earliest = (window.node.saving_since(directory)? - SIGNAL_MARGIN).max(from).max(began).min(directory);
-    let polls = (earliest.since(began).0 + VOLUME_POLL.0 - 1) / VOLUME_POLL.0;
+    let polls = (earliest.since(began) + VOLUME_POLL - Micros(1)).0 / VOLUME_POLL.0;
     let looked = if window.spec.volumes.is_empty() { earliest } else { began + VOLUME_POLL.times(polls) };
     Some(Bounds::file(directory).or_at(earliest).moved_to(looked.min(directory)))
 }

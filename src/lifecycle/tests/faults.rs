@@ -36,6 +36,19 @@ fn a_slow_config_map_has_not_failed() {
 }
 
 #[test]
+fn a_slow_disk_moves_no_sandboxs_start_and_widens_its_end() {
+    // By the kubelet's log, in microseconds after 1,798,609,950 s.
+    let truths = [("p0-0", 5_980_167, 6_866_428), ("p1-0", 8_072_826, 9_516_743), ("p1-1", 8_100_416, 9_025_755)];
+    let (outputs, at) = (replay("slow-disk"), |micros: i64| Time(1_798_609_950_000_000 + micros));
+    for (pod, start, end) in truths {
+        let startup = outputs.iter().map(Output::startup).rfind(|it| it.subject.spec.name == pod).unwrap();
+        let sandbox = startup.steps.iter().find(|step| step.kind == "sandbox").unwrap();
+        assert!(sandbox.start.distance(at(start)) < Micros::millis(10), "{sandbox:?}");
+        assert!(sandbox.end.unwrap().distance(at(end)) <= sandbox.uncertainty, "{sandbox:?}");
+    }
+}
+
+#[test]
 fn a_pod_does_not_queue_behind_its_own_second_container() {
     let startup = last("self-queue");
     assert_eq!(lengths(&startup, "wait.pull_queue"), [0; 0]);
