@@ -95,6 +95,37 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Node]:
         agent.stop()
 
 
+def probed(name: str, script: str) -> dict:
+    probe = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
+    return crowd.pod(name, container={"command": ["sh", "-c", script], "readinessProbe": probe})
+
+
+def test_waiting_for_a_probe_is_cheap_and_the_opening_still_exact(tmp_path: Path, node: Node) -> None:
+    lab, pods = node.lab, [probed(f"wait-{n}", f"sleep {WAIT_SECONDS}; touch /opened; exec httpd -f") for n in range(4)]
+    recording = Agent(lab, tmp_path, "--record", tmp_path / "facts.jsonl", number=1)
+    [cost] = node.costs(lambda: crowd.start(lab, pods))
+    opened = {
+        lab.run("kubectl", "get", "pod", name, "-o", "jsonpath={.metadata.uid}"): crowd.instant(
+            lab.run("kubectl", "exec", name, "--", "stat", "-c", "%y", "/opened").strip()
+        )
+        for name in crowd.names(pods)
+    }
+    recording.stop()
+    crowd.delete(lab, pods)
+    print(f"\nfour pods wait {WAIT_SECONDS} s: {cost}")
+
+    facts = [json.loads(line)["fact"] for line in (tmp_path / "facts.jsonl").read_text().splitlines()[1:]]
+    openings = [fact for fact in facts if "port_opened" in fact["what"]]
+    assert sorted(fact["pod"] for fact in openings) == sorted(opened)
+    for fact in openings:
+        at, slack = fact["at"] / 1e6, fact["what"]["port_opened"]["slack"] / 1e6
+        # The file is made just before the server starts.
+        assert at - slack - 0.1 <= opened[fact["pod"]] <= at
+        assert slack <= WAIT_SECONDS / 50 + 0.1
+    assert cost.share <= 0.2
+    usage.note_targets(share=(cost.share, 0.1))
+
+
 def test_an_ordinary_start_costs_no_request_and_its_trace_comes_at_once(node: Node) -> None:
     ready: dict[str, float] = {}
     for each in crowd.varied("ordinary", 9):
@@ -122,10 +153,11 @@ def test_a_burst_costs_little_cpu_and_memory_and_is_counted_at_once(node: Node) 
     [cost] = node.costs(burst)
     print(f"\nburst: {cost}; the last was counted {delay[0]:.2f} s after Ready")
     print("requests:", usage.requests(node.lab)[asked:])
+    peak = node.peak()
 
     assert node.receiver.roots(prefix="burst-") == dict.fromkeys(crowd.names(pods), 1)
     assert delay[0] <= 1
-    assert (peak := node.peak()) <= 20
+    assert peak <= 20
     assert cost.share <= 0.05
     usage.note_targets(share=(cost.share, 0.02), mebibytes=(peak, 15))
 
@@ -150,11 +182,6 @@ def test_beside_110_running_pods_it_is_idle(node: Node) -> None:
 
     assert cost.cores < 0.001
     assert requests == {"watch pods"}
-
-
-def probed(name: str, script: str) -> dict:
-    probe = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
-    return crowd.pod(name, container={"command": ["sh", "-c", script], "readinessProbe": probe})
 
 
 def test_a_burst_of_full_pods_and_their_deletion_cost_little(node: Node) -> None:
@@ -188,34 +215,6 @@ def test_a_burst_of_full_pods_and_their_deletion_cost_little(node: Node) -> None
     usage.note_targets(share=(share, 0.03))
 
 
-def test_waiting_for_a_probe_is_cheap_and_the_opening_still_exact(tmp_path: Path, node: Node) -> None:
-    lab, pods = node.lab, [probed(f"wait-{n}", f"sleep {WAIT_SECONDS}; touch /opened; exec httpd -f") for n in range(4)]
-    # The kubelet clears up after the burst for a while, which would flatter the ratio.
-    wait_for(lambda: not lab.run("ls", "/var/lib/kubelet/pods"), "the kubelet to have cleared up", MINUTE)
-    recording = Agent(lab, tmp_path, "--record", tmp_path / "facts.jsonl", number=1)
-    [cost] = node.costs(lambda: crowd.start(lab, pods))
-    opened = {
-        lab.run("kubectl", "get", "pod", name, "-o", "jsonpath={.metadata.uid}"): crowd.instant(
-            lab.run("kubectl", "exec", name, "--", "stat", "-c", "%y", "/opened").strip()
-        )
-        for name in crowd.names(pods)
-    }
-    recording.stop()
-    node.clear()
-    print(f"\nfour pods wait {WAIT_SECONDS} s: {cost}")
-
-    facts = [json.loads(line)["fact"] for line in (tmp_path / "facts.jsonl").read_text().splitlines()[1:]]
-    openings = [fact for fact in facts if "port_opened" in fact["what"]]
-    assert sorted(fact["pod"] for fact in openings) == sorted(opened)
-    for fact in openings:
-        at, slack = fact["at"] / 1e6, fact["what"]["port_opened"]["slack"] / 1e6
-        # The file is made just before the server starts.
-        assert at - slack - 0.1 <= opened[fact["pod"]] <= at
-        assert slack <= WAIT_SECONDS / 50 + 0.1
-    assert cost.share <= 0.2
-    usage.note_targets(share=(cost.share, 0.1))
-
-
 def test_every_poller_backs_off_for_stuck_pods(node: Node, tmp_path: Path) -> None:
     absent = {"name": "absent", "configMap": {"name": "absent"}}
     mounting = {"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}
@@ -225,6 +224,8 @@ def test_every_poller_backs_off_for_stuck_pods(node: Node, tmp_path: Path) -> No
         *(crowd.pod(f"no-image-{n}", image="localhost:5000/app:missing") for n in range(2)),
         *(crowd.pod(f"no-volume-{n}", container=mounting, volumes=[absent]) for n in range(2)),
     ]
+    # The kubelet clears up after the burst for a while, which would flatter the ratio.
+    wait_for(lambda: not node.lab.run("ls", "/var/lib/kubelet/pods"), "the kubelet to have cleared up", MINUTE)
     # As on CRI-O, which has no event stream.
     polling_agent = Agent(node.lab, tmp_path, "--sources", "pods,cri,files,ports,cgroups,events", number=1)
     crowd.create(node.lab, pods)
