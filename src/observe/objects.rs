@@ -26,6 +26,8 @@ use crate::system::clock;
 
 /// A page of pods is a few megabytes, and is held whole while it is parsed.
 const PAGE_SIZE: u32 = 500;
+/// After an outage the workloads' source may try again this much later than the pods'.
+const WORKLOADS_FIRST: Duration = Duration::from_secs(30);
 
 pub struct AllPods {
     pub kubeconfig: Option<PathBuf>,
@@ -64,6 +66,9 @@ impl Observer for AllPods {
 
     async fn observe(&mut self, outlet: &Outlet) -> Result<Infallible, Failure> {
         let _ = self.workloads_up.wait_for(Option::is_some).await;
+        if *outlet.state().borrow() == Some(false) {
+            let _ = tokio::time::timeout(WORKLOADS_FIRST, self.workloads_up.wait_for(|up| *up == Some(true))).await;
+        }
         Watches::new(self.kubeconfig.clone(), outlet, 1).await?.follow::<Pod>().await
     }
 }

@@ -96,6 +96,7 @@ def node(shared: tuple[Lab, Receiver], tmp_path: Path) -> Iterator[Node]:
     for agent in node.agents:
         if agent.nsenter.poll() is None:
             agent.kill()
+    shared[0].run("kubectl", "delete", "deployments", "--all", "--cascade=foreground")
     shared[0].run("kubectl", "delete", "pods", "--field-selector", "metadata.name!=warm", "--now", "--wait=false")
 
 
@@ -237,7 +238,7 @@ def test_a_silent_watch_is_noticed_within_a_minute_and_loses_nothing(node: Node)
     proxy.freeze()
     began = time.monotonic()
     crowd.start(lab, pods)
-    target = install(lab, workload("Deployment", "unheard"))
+    install(lab, workload("Deployment", "unheard"))
     wait_for(lambda: agent.sum(watched) == service.sum(watched) == 0, "both", 60 - (time.monotonic() - began))
     print(f"\nnoticed after {time.monotonic() - began:.0f} s")
     proxy.thaw()
@@ -246,10 +247,11 @@ def test_a_silent_watch_is_noticed_within_a_minute_and_loses_nothing(node: Node)
 
     assert all(startup["reconstructed"] for startup in startups(agent))
     assert node.judge(pods, startups(agent)).missing == []
-    assert [(each["workload"], each["outcome"]) for each in service.listed("rollouts")] == [("unheard", "complete")]
+    [rollout] = service.listed("rollouts")
+    assert (rollout["workload"], rollout["outcome"]) == ("unheard", "complete")
+    assert rollout["durationSeconds"] < 10
     service.stop()
     proxy.kill()
-    lab.run("kubectl", "delete", target)
 
 
 def test_each_slow_pod_gets_one_event_despite_a_kill_an_outage_and_a_damaged_file(node: Node) -> None:

@@ -22,7 +22,7 @@ use self::pod::Pod;
 pub use self::scheduling::REASON as UNSCHEDULABLE_REASON;
 use self::table::{PodTable, WorkloadKey, key_of};
 use self::workload::{OpenRollout, Workload};
-use super::fact::{Fact, What};
+use super::fact::{Fact, Source, What};
 use super::object::{DEPLOYMENT, Object, POD, PodObject};
 use super::rollout::Rollout;
 use super::startup::Startup;
@@ -101,6 +101,10 @@ impl ClusterEngine {
 
     pub fn handle(&mut self, now: Time, fact: &Fact) {
         self.advance(now);
+        // A new list will follow. Until then no rollout can be told, nor called stuck.
+        if fact.what == What::SourceUp(false) && fact.source == Source::Pods && self.began.is_some() {
+            self.begin_list(POD);
+        }
         let What::Object(object) = &fact.what else { return };
         let (uid, at) = (&fact.pod, fact.at);
         match &**object {
@@ -138,6 +142,7 @@ impl ClusterEngine {
     /// Ends the input: finishes what is over, and describes the rest once as it stands.
     pub fn close(&mut self) {
         self.now = self.now + SETTLING;
+        self.unlisted.remove(POD);
         let (tasks, now) = (std::mem::take(&mut self.deadlines), self.now);
         self.due = tasks.iter().map(|(_, task)| (task.clone(), now)).collect();
         self.deadlines = tasks.into_iter().map(|(_, task)| (now, task)).collect();

@@ -24,7 +24,8 @@ impl ClusterEngine {
             return self.forget_workload(&key, at);
         }
         let listed = self.unlisted.get_mut(&object.workload.kind).map(|unlisted| unlisted.remove(&*key)).is_some();
-        self.workload(&key, uid, at).note(object, at, listed);
+        let news = self.began.is_some();
+        self.workload(&key, uid, at).note(object, at, news, listed);
         self.follow(key);
     }
 

@@ -22,7 +22,7 @@ pub struct Workload {
     /// When its spec last changed, unless it has been complete since.
     changed: Option<Time>,
     revision: Option<LatestRevision>,
-    /// Kept only while it is incomplete or has a rollout.
+    /// Kept only while it is incomplete or may have a rollout.
     pub object: Option<Box<WorkloadObject>>,
     pub rollout: Option<Box<OpenRollout>>,
 }
@@ -62,8 +62,11 @@ impl Workload {
         Self { uid: uid.into(), ..Self::default() }
     }
 
-    pub fn note(&mut self, object: &WorkloadObject, seen: Time, listed: bool) {
+    /// `news` is false during the first list.
+    pub fn note(&mut self, object: &WorkloadObject, seen: Time, news: bool, listed: bool) {
         let known = self.generation > 0;
+        // It changed in a gap, and the list of revisions may yet show a rollout that is already over.
+        let awaits_revision = news && listed && object.generation > self.generation;
         if object.generation > self.generation && !listed {
             self.changed = Some(seen);
         }
@@ -78,7 +81,7 @@ impl Workload {
         if let Some(rollout) = &mut self.rollout {
             rollout.note(object, seen, listed);
         }
-        self.object = (!complete || self.rollout.is_some()).then(|| Box::new(object.clone()));
+        self.object = (!complete || self.rollout.is_some() || awaits_revision).then(|| Box::new(object.clone()));
     }
 
     /// Returns the rollout that the revision supersedes. `news` is false during the first list.

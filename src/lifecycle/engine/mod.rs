@@ -302,11 +302,12 @@ impl Engine {
         match termination.end.map(|end| end - self.timescale.offset()) {
             Some(end) if self.now < end + SETTLING && !self.closed => tracked.stop_due = Some(end + SETTLING),
             Some(end) => {
+                let known = Some(end).max(tracked.pod.evidence.stop.released);
                 tracked.pod.stopped = true;
                 tracked.pod.forget_if_gone(&self.node);
                 self.wants_changed = true;
-                // One that ended before the agent began was the last agent's to report.
-                self.terminations.extend((Some(end) > self.node.coverage.began).then_some(termination));
+                // One whose end was known before the agent began was the last agent's to report.
+                self.terminations.extend((known > self.node.coverage.began).then_some(termination));
             }
             None => {
                 let pause = Micros(termination.duration().0 / 20).clamp(Micros::SECOND, Micros::seconds(8));

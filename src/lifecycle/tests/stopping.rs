@@ -80,6 +80,16 @@ fn a_sidecar_does_not_wait_for_an_init_container() {
 }
 
 #[test]
+fn a_gap_in_the_watch_does_not_lengthen_it() {
+    let mut story = deleted("containers: [{name: app}]");
+    story.exit("app-0", 10_100, 0).sandbox_stage("s", 10_200, SandboxStage::Stopped);
+    story.node(10_250, Source::Files, What::NamespaceRemoved { netns: "s".into() });
+    story.node(64_000, Source::Pods, What::Stalled { since: at(10_000) });
+    let [termination] = terminations(story.fact(65_000, Source::Pods, What::PodGone)).try_into().unwrap();
+    assert!(termination.reconstructed && termination.duration() < Micros::SECOND, "{termination:?}");
+}
+
+#[test]
 fn a_finalizer_does_not_lengthen_it_or_have_it_reported_twice() {
     let mut story = deleted("containers: [{name: app}]");
     story.exit("app-0", 10_100, 0).sandbox_stage("s", 10_200, SandboxStage::Stopped);
