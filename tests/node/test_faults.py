@@ -234,11 +234,14 @@ def test_a_silent_watch_is_noticed_within_a_minute_and_loses_nothing(node: Node)
     config["clusters"][0]["cluster"]["proxy-url"] = "http://127.0.0.1:3128"
     (node.folder / "kubeconfig").write_text(json.dumps(config))
     flags = ("--kubeconfig", node.folder / "kubeconfig")
-    agent, service = node.agent(*flags), ClusterService(lab, node.folder, *flags)
+    agent, service = (
+        node.agent(*flags),
+        ClusterService(lab, node.folder, *flags, "--record", node.folder / "cluster.jsonl"),
+    )
     proxy.freeze()
     began = time.monotonic()
     crowd.start(lab, pods)
-    install(lab, workload("Deployment", "unheard"))
+    install(lab, workload("Deployment", "unheard", minReadySeconds=3))
     wait_for(lambda: agent.sum(watched) == service.sum(watched) == 0, "both", 60 - (time.monotonic() - began))
     print(f"\nnoticed after {time.monotonic() - began:.0f} s")
     proxy.thaw()
@@ -298,6 +301,10 @@ def test_a_full_disk_loses_no_startup_and_counts_none_twice(node: Node) -> None:
     assert first.sum("podspan_recording_dropped_facts_total") > 0
     lab.run("rm", f"{disk}/filler")
     wait_for(lambda: first.sum("podspan_state_up") == 1, "the state to be saved again")
+    wait_for(
+        lambda: len(lab.attempt("find", f"{disk}/state/history-1/startups", "-name", "0*").stdout.split()) == 3,
+        "history",
+    )
     lab.run(PODSPAN, "replay", f"{disk}/node.jsonl")
     fill_while_starting(first, crowd.plain("full-b", 3), 6)
     wait_for(lambda: len(node.receiver.roots("full-")) == 6, "the traces")
@@ -306,6 +313,7 @@ def test_a_full_disk_loses_no_startup_and_counts_none_twice(node: Node) -> None:
     second = node.agent(state=f"{disk}/state", look_back="5m")
     crowd.start(lab, [crowd.pod("full-last")])
     time.sleep(6)
-    assert outcomes(second) == {"full-last": "ready"}
+    assert outcomes(second) == dict.fromkeys([*crowd.names(crowd.plain("full-a", 3)), "full-last"], "ready")
+    assert second.sum("podspan_startups_total") == 1
     assert sorted(node.receiver.roots("full-").values()) == [1] * 7
     assert first.log.read_text().count("cannot keep state") == 2
