@@ -1,18 +1,33 @@
-"""The kubelet's side of every comparison with `podspan run`, gathered in one lab."""
+"""The labs that several files use."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pytest
 import yaml
 
+import crowd
 from bare_node import SCENARIOS, BareNode, Result, by_pod, plain_pod, pods, scenario
 from harness import Agent, running_lab, wait_for
 
 CHAINS = 3
 
 
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Agent]:
+    folder = tmp_path_factory.mktemp("agent")
+    with running_lab(LAB_VERBOSITY="2") as lab:
+        # The tests put more troubled pods on one node in a minute than the default ration of Events is for.
+        agent = Agent(lab, folder, "--record", folder / "node.jsonl", "--events-per-minute", "120")
+        crowd.warm_up(lab)
+        yield agent
+        agent.stop()
+
+
 @dataclass
 class UnderKubelet:
+    """The kubelet's side of every comparison with `podspan run`, gathered in one lab."""
+
     scenarios: dict[str, dict]
     chains: list[dict]
     intrusion: Result

@@ -173,6 +173,9 @@ class Agent(Process):
     def sum(self, prefix: str) -> float:
         return sum_of(self.metrics("text/plain"), prefix)
 
+    def await_sources(self, seconds: float = 30) -> None:
+        wait_for(lambda: self.sum("podspan_source_up") == 7, "every source", seconds)
+
 
 class ClusterService(Process):
     """`podspan cluster` on its default ports."""

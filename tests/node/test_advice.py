@@ -1,7 +1,6 @@
 """Follows the top advice, mostly by the patch that `explain` prints, and measures what that really saves."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,22 +9,12 @@ import pytest
 import crowd
 import troubles
 import unpatched
-from harness import PODSPAN, Agent, running_lab, side_by_side, wait_for
+from harness import PODSPAN, Agent, side_by_side, wait_for
 from trials import Trial, claimed_files, report, seconds_on_node
 from troubles import HTTP, SERVE, TCP, app
 
 RUNS = 5
 SLOW_TCP = {"tcpSocket": {"port": 8080}, "periodSeconds": 10}
-
-
-@pytest.fixture(scope="module")
-def agent(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Agent]:
-    folder = tmp_path_factory.mktemp("patches")
-    with running_lab(LAB_VERBOSITY="2") as lab:
-        agent = Agent(lab, folder, "--record", folder / "node.jsonl", "--events-per-minute", "120")
-        crowd.warm_up(lab)
-        yield agent
-        agent.stop()
 
 
 @dataclass

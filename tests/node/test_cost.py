@@ -50,7 +50,6 @@ class Node:
     lab: Lab
     agent: Agent
     receiver: Receiver
-    folder: Path
 
     def costs(self, meanwhile: Callable[[], object], *others: Agent) -> list[Cost]:
         components = [usage.component(self.lab, name) for name in ("kubelet", "containerd")]
@@ -91,7 +90,7 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Node]:
         flags = ("--kubeconfig", usage.state_folder(lab) / usage.AUDITED, "--pod-events")
         agent = Agent(lab, folder, *flags, environment=receiver.environment | {"OTEL_METRICS_EXPORTER": "otlp"})
         crowd.warm_up(lab)
-        yield Node(lab, agent, receiver, folder)
+        yield Node(lab, agent, receiver)
         agent.stop()
 
 

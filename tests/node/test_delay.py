@@ -10,12 +10,12 @@ import pytest
 
 import crowd
 import usage
-from harness import Agent, Lab, kubelet_time, running_lab, wait_for
+from harness import Agent, Lab, kubelet_time, running_lab
 
 pytestmark = pytest.mark.cost
 
 BOUND = 0.03
-# Each state follows each other one equally often, and a steady drift cancels out.
+# There and back, so that a steady drift cancels out.
 ORDER = ("absent", "frozen", "running", "running", "frozen", "absent")
 PODS_IN_A_TURN = 3
 # A node has room for this many rounds of the turns at once.
@@ -28,7 +28,7 @@ STANDARD_ERRORS = 2
 def take_turn(lab: Lab, folder: Path, state: str, prefix: str) -> None:
     """Every turn starts an agent, so that the node has had the same rest before each."""
     agent, log = Agent(lab, folder, "--look-back", "0s"), usage.state_folder(lab) / "log/containerd.log"
-    wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source")
+    agent.await_sources()
     if state != "running":
         agent.freeze() if state == "frozen" else agent.kill()
     with log.open() as lines:

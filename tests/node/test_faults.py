@@ -31,7 +31,7 @@ class Node:
         folder.mkdir()
         agent = Agent(self.lab, folder, *flags, environment=self.receiver.environment if collector else NO_COLLECTOR)
         self.agents.append(agent)
-        wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source")
+        agent.await_sources()
         return agent
 
     def take_away(self, component: str, seconds: int) -> None:
@@ -188,7 +188,7 @@ def test_a_component_goes_away(node: Node, component: str, seconds: int) -> None
     time.sleep(1.5)
     node.take_away(component, seconds)
     crowd.await_ready(node.lab, caught)
-    wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source", 60)
+    agent.await_sources(60)
     crowd.start(node.lab, later)
     await_count(agent, len(caught + later))
 

@@ -1,7 +1,6 @@
 """Each trouble has the right first finding under a real kubelet, and its innocent look-alikes have none."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ import yaml
 import crowd
 import troubles
 from diagnosis import codes, diagnose, startups
-from harness import HERE, PODSPAN, Agent, running_lab, wait_for
+from harness import HERE, PODSPAN, Agent, wait_for
 from images import debian_layer, import_layer
 from troubles import SERVE, TCP, WORK, app
 
@@ -21,17 +20,6 @@ public class App {
     }
 }
 """
-
-
-@pytest.fixture(scope="module")
-def agent(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Agent]:
-    folder = tmp_path_factory.mktemp("findings")
-    with running_lab(LAB_VERBOSITY="2") as lab:
-        # The tests put more troubled pods on one node in a minute than the default ration of Events is for.
-        agent = Agent(lab, folder, "--record", folder / "node.jsonl", "--events-per-minute", "120")
-        crowd.warm_up(lab)
-        yield agent
-        agent.stop()
 
 
 def manifest(name: str) -> list[dict]:

@@ -52,7 +52,7 @@ def test_frozen_through_a_burst_it_holds_nothing_up(burst: Burst, tmp_path: Path
     with running_lab() as lab:
         crowd.warm_up(lab)
         agent = Agent(lab, tmp_path, "--look-back", "0s", "--stuck-after", "30s")
-        wait_for(lambda: agent.sum("podspan_source_up") == 7, "every source")
+        agent.await_sources()
         agent.freeze()
         seconds = max(crowd.start(lab, pods))
         containerd, truth = usage.mebibytes(lab, usage.component(lab, "containerd"), "RssAnon"), crowd.truth(lab, pods)
