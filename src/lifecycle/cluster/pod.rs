@@ -43,10 +43,12 @@ impl Pod {
     pub fn new(uid: &str, object: &PodObject, seen: Time, listed: bool) -> Self {
         let end_of_second = object.created + Micros::SECOND;
         let is_news = !listed && object.node.is_empty();
+        let start = Bounds::signal(seen.min(end_of_second), Source::Pods).or_at(object.created);
         Self {
             latest: PodObject::default(),
             trace_id: TraceId::of(uid, object.created),
-            start: Bounds::signal(seen.min(end_of_second), Source::Pods).or_at(object.created),
+            // One that was Ready within its first second would otherwise begin after its end.
+            start: if object.ready == Some(object.created) { start.moved_to(object.created) } else { start },
             admission: if is_news { seen.since(end_of_second) } else { Micros::ZERO },
             rebuilt: listed,
             unreported: object.node.is_empty(),

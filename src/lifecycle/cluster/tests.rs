@@ -265,15 +265,17 @@ fn a_rollout_of_more_pods_than_are_followed_is_still_reported_once_and_adds_up()
 
 #[test]
 fn a_rollout_that_came_and_went_in_a_gap_waits_for_the_list_of_pods() {
-    let mut story = Story::new();
-    let down = Fact { at: at(50_000), source: Source::Pods, pod: String::new(), what: What::SourceUp(false) };
-    story.engine.handle(down.at, &down);
-    story.tell(51_000, "", Object::Listing(DEPLOYMENT.into()));
-    story.workload(51_000, |it| (it.generation, it.observed_generation) = (2, 2)).revision_again(51_000, 2, "2", 0);
-    story.tell(51_000, "", Object::Listed(DEPLOYMENT.into())).tell(55_000, "", Object::Listing(POD.into()));
-    story.pod(55_000, "new", |it| (it.created, it.node, it.ready) = (at(0), "a".into(), Some(at(3000))));
-    let rollout = story.tell(55_000, "", Object::Listed(POD.into())).finished(57_000);
-    assert!(rollout.reconstructed && rollout.duration() < Micros::seconds(5), "{rollout:?}");
+    for ready in [0, 1000, 3000] {
+        let mut story = Story::new();
+        let down = Fact { at: at(50_000), source: Source::Pods, pod: String::new(), what: What::SourceUp(false) };
+        story.engine.handle(down.at, &down);
+        story.tell(51_000, "", Object::Listing(DEPLOYMENT.into()));
+        story.workload(51_000, |it| (it.generation, it.observed_generation) = (2, 2)).revision_again(51_000, 2, "2", 0);
+        story.tell(51_000, "", Object::Listed(DEPLOYMENT.into())).tell(55_000, "", Object::Listing(POD.into()));
+        story.pod(55_000, "new", |it| (it.created, it.node, it.ready) = (at(0), "a".into(), Some(at(ready))));
+        let rollout = story.tell(55_000, "", Object::Listed(POD.into())).finished(57_000);
+        assert_eq!((rollout.reconstructed, rollout.end, rollout.subject.waves), (true, Some(at(ready + 500)), 1));
+    }
 }
 
 #[test]
