@@ -27,6 +27,7 @@ class Run:
     startups: float
     series: int
     cpu_seconds: float
+    # The peak without mapped code, which varies from run to run with what the kernel has cached of the binary.
     mebibytes: float
 
 
@@ -58,8 +59,9 @@ def replay(count: int, deleted: bool) -> Run:
             )
             [counted] = [each.sum.data_points for each in metrics if each.name.startswith("podspan_startups")]
             startups = sum(point.as_int or point.as_double for point in counted)
-            peak = usage.mebibytes_in(Path(f"/proc/{process.pid}/status").read_text(), "VmHWM")
-            runs.append(Run(startups, series, usage.process_cpu_seconds(process.pid), peak))
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak, code = (usage.mebibytes_in(status, field) for field in ("VmHWM", "RssFile"))
+            runs.append(Run(startups, series, usage.process_cpu_seconds(process.pid), peak - code))
             self.send_response_only(200)
             self.end_headers()
 
@@ -83,7 +85,6 @@ def replay(count: int, deleted: bool) -> Run:
 def test_ten_times_the_startups_take_ten_times_as_long_and_no_more_room(count: int, deleted: bool) -> None:
     few, many = replay(count, deleted), replay(10 * count, deleted)
     assert many.series == few.series
-    # Pages of code come and go by a few hundred KiB from run to run.
     assert many.mebibytes <= few.mebibytes + 1
     if count >= 10_000:
         assert many.cpu_seconds <= 12 * few.cpu_seconds
