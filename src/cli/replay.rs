@@ -13,7 +13,7 @@ use super::EngineOptions;
 use super::output::{Format, Printer};
 use crate::export::{self, Exporter};
 use crate::lifecycle::cluster::{ClusterOutput, Report};
-use crate::lifecycle::trace::Subject;
+use crate::lifecycle::trace::{Subject, Trace};
 use crate::recording::{OldestFirst, Reader, Replay, Replayed};
 use crate::report;
 
@@ -63,6 +63,11 @@ impl Options {
             && matches(&self.namespace, subject.namespace())
             && matches(&self.pod, subject.pod().map_or("", |(_, spec)| &spec.name))
     }
+
+    /// One that is stuck is printed only when it ends, or when the recording does.
+    fn to_print<'a, S: Subject>(&self, report: &'a Report<Trace<S>>) -> Option<&'a Trace<S>> {
+        Some(report.trace()).filter(|trace| !matches!(report, Report::Stuck(_)) && self.selects(&trace.subject))
+    }
 }
 
 async fn room_in(exporter: &Exporter) -> Result<()> {
@@ -92,19 +97,14 @@ pub async fn run(options: Options) -> Result<ExitCode> {
                 exporter.export_termination(&termination);
                 options.selects(&termination.subject).then(|| printer.print(&(&termination).into())).transpose()?;
             }
-            (Ok(Replayed::Cluster(output)), traces) => match (&output, traces) {
-                (ClusterOutput::Scheduling(report), Traces::Startups) => {
-                    exporter.export_cluster(&output);
-                    let shown = !matches!(report, Report::Stuck(_)) && options.selects(&report.trace().subject);
-                    shown.then(|| printer.print(&report.trace().into())).transpose()?;
-                }
-                (ClusterOutput::Rollout(report), Traces::Rollouts) => {
-                    exporter.export_cluster(&output);
-                    let shown = !matches!(report, Report::Stuck(_)) && options.selects(&report.trace().subject);
-                    shown.then(|| printer.print_with(&report.trace().into(), report::rollout)).transpose()?;
-                }
-                _ => {}
-            },
+            (Ok(Replayed::Cluster(ref output @ ClusterOutput::Scheduling(ref report))), Traces::Startups) => {
+                exporter.export_cluster(output);
+                options.to_print(report).map(|startup| printer.print(&startup.into())).transpose()?;
+            }
+            (Ok(Replayed::Cluster(ref output @ ClusterOutput::Rollout(ref report))), Traces::Rollouts) => {
+                exporter.export_cluster(output);
+                options.to_print(report).map(|it| printer.print_with(&it.into(), report::rollout)).transpose()?;
+            }
             _ => {}
         }
     }

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::api::{Advice, Cause, Finding, Rollout, Startup, Step};
 use crate::lifecycle::time::Time;
-use crate::lifecycle::trace::LINKED_TRACE;
-use crate::lifecycle::{code, kind};
+use crate::lifecycle::{code, key, kind};
 
 const ADVICE_LIMIT: usize = 5;
 
@@ -79,7 +78,7 @@ pub fn add_pods(rollout: &mut Rollout, traces: &[&Startup]) {
     let by_id: HashMap<&str, &Startup> = traces.iter().map(|it| (&*it.trace_id, *it)).collect();
     let critical = rollout.steps.iter().filter(|step| step.critical_seconds > 0.0 && step.parent_id.is_empty());
     let linked: Vec<_> =
-        critical.filter_map(|it| Some((it, *by_id.get(&**it.attributes.get(LINKED_TRACE)?)?))).collect();
+        critical.filter_map(|it| Some((it, *by_id.get(&**it.attributes.get(key::LINKED_TRACE)?)?))).collect();
     for cause in &mut rollout.causes {
         let of_the_kind = linked.iter().filter(|(step, _)| step.kind == cause.kind);
         cause.parts = Cause::add_up(of_the_kind.flat_map(|(step, trace)| shares(trace, step.critical_seconds)));
@@ -170,7 +169,7 @@ mod tests {
             kind: kind::POD_STARTUP.into(),
             end: Some(Time(1).into()),
             critical_seconds: 40.0,
-            attributes: [(LINKED_TRACE.to_owned(), pod.trace_id.clone())].into(),
+            attributes: [(key::LINKED_TRACE.to_owned(), pod.trace_id.clone())].into(),
             ..Step::default()
         };
         let mut rollout = Rollout { outcome: "complete".into(), steps: vec![step], ..Rollout::default() };

@@ -19,6 +19,7 @@ use super::node::SetUp;
 use super::runtime::said;
 use crate::lifecycle::driven::MINIMAL_GRACE;
 use crate::lifecycle::driven::order::{Action, Answer, Event, Grace, Network, Order};
+use crate::lifecycle::key;
 use crate::lifecycle::spec::Check;
 use crate::lifecycle::spec::PodSpec;
 use crate::observe;
@@ -144,7 +145,7 @@ impl<'a> Executor<'a> {
             pulled = pull(Some(next)).await;
         }
         let image = self.look_up(name, &pulled.map_err(said)?).await?.context("the image is gone after its pull")?;
-        let size = ("podspan.image.size_bytes", i64::try_from(image.size).unwrap_or(i64::MAX).into());
+        let size = (key::IMAGE_SIZE_BYTES, i64::try_from(image.size).unwrap_or(i64::MAX).into());
         Ok(Answer { image_present: true, attributes: vec![size], ..Answer::default() })
     }
 

@@ -7,6 +7,7 @@ use opentelemetry_semantic_conventions::attribute as semconv;
 
 use super::environment::Environment;
 use super::otlp::attribute;
+use crate::lifecycle::key;
 use crate::lifecycle::trace::{Subject, Trace};
 
 /// The kinds of workload that the semantic conventions name.
@@ -61,7 +62,7 @@ impl Resources {
             set(&mut attributes, semconv::K8S_NODE_NAME, &spec.node);
         }
         if let Some(workload) = subject.workload() {
-            set(&mut attributes, "podspan.workload.kind", &workload.kind);
+            set(&mut attributes, key::WORKLOAD_KIND, &workload.kind);
             if let Some(kind) = WORKLOADS.iter().find(|kind| kind.eq_ignore_ascii_case(&workload.kind)) {
                 set(&mut attributes, &format!("k8s.{kind}.name"), &workload.name);
             }

@@ -19,8 +19,8 @@ use crate::lifecycle::rollout::WorkloadRollout;
 use crate::lifecycle::startup::{PodStartup, Startup};
 use crate::lifecycle::termination::PodTermination;
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::{self, Cause, LINKED_TRACE, Outcome, Step, StepId, Subject, Trace, UNFINISHED, Value};
-use crate::lifecycle::{code, kind};
+use crate::lifecycle::trace::{self, Cause, Outcome, Step, StepId, Subject, Trace, Value};
+use crate::lifecycle::{code, key, kind};
 
 /// The W3C trace flag.
 const SAMPLED: u32 = 1;
@@ -31,10 +31,6 @@ pub const FINDING: &str = "podspan.finding";
 pub const ADVICE: &str = "podspan.advice";
 pub const STEP: &str = "podspan.step";
 pub const READY_TO_START: &str = "ready_to_start_containers";
-/// The place of a step, a finding or a piece of advice in its list, as backends keep no order.
-pub const POSITION: &str = "podspan.position";
-/// Marks a step that went out while its startup was stuck.
-pub const PROVISIONAL: &str = "podspan.provisional";
 
 /// The root, and the steps that did not go out when it was stuck.
 pub fn trace(startup: &Trace<impl Described>, resource: Resource) -> ResourceSpans {
@@ -43,7 +39,7 @@ pub fn trace(startup: &Trace<impl Described>, resource: Resource) -> ResourceSpa
     // A span cannot be corrected, and the critical path is known only now. So the root says how those steps ended up.
     for (position, step) in (0_i64..).zip(&startup.steps).filter(|(_, step)| startup.announced.contains(&step.id)) {
         let attributes =
-            vec![attribute("json", json!(api::Step::from(step)).to_string()), attribute(POSITION, position)];
+            vec![attribute("json", json!(api::Step::from(step)).to_string()), attribute(key::POSITION, position)];
         root.events.push(Event {
             name: STEP.into(),
             time_unix_nano: root.end_time_unix_nano,
@@ -57,7 +53,7 @@ pub fn trace(startup: &Trace<impl Described>, resource: Resource) -> ResourceSpa
 /// A span that stands in for the root, which has yet to end, and the steps that are over.
 pub fn stuck(startup: &Startup, resource: Resource) -> ResourceSpans {
     let steps = step_spans(startup, |id| startup.announced.contains(id)).map(|mut span| {
-        span.attributes.push(attribute(PROVISIONAL, true));
+        span.attributes.push(attribute(key::PROVISIONAL, true));
         span
     });
     grouped(resource, std::iter::once(stuck_span(startup)).chain(steps).collect())
@@ -103,7 +99,7 @@ fn add_analysis(span: &mut Span, trace: &Trace<impl Subject>) {
             serde_json::Value::Bool(true) => Some(attribute(key, true)),
             other => other.as_f64().map(|number| attribute(key, number)),
         });
-        let attributes = fields.chain([attribute(POSITION, position)]).collect();
+        let attributes = fields.chain([attribute(key::POSITION, position)]).collect();
         let time_unix_nano = span.end_time_unix_nano;
         span.events.push(Event { name: name.to_owned(), time_unix_nano, attributes, ..Event::default() });
     }
@@ -114,8 +110,8 @@ fn of_findings(trace: &Trace<impl Subject>) -> Vec<KeyValue> {
     let lines: Vec<_> = trace.findings.iter().map(|finding| &*finding.summary).collect();
     vec![
         attribute(FINDING, first.code),
-        attribute("podspan.finding.summary", first.summary.clone()),
-        attribute("podspan.finding.seconds", first.time.as_seconds()),
+        attribute(key::FINDING_SUMMARY, first.summary.clone()),
+        attribute(key::FINDING_SECONDS, first.time.as_seconds()),
         attribute("podspan.findings", lines.join("\n")),
     ]
 }
@@ -132,12 +128,12 @@ pub trait Described: Subject {
 
 impl Described for PodStartup {
     fn describe(&self, root: &mut Span) {
-        root.attributes.extend(self.sli.map(|sli| attribute("podspan.sli_seconds", sli.as_seconds())));
+        root.attributes.extend(self.sli.map(|sli| attribute(key::SLI_SECONDS, sli.as_seconds())));
         if let Some((trigger, first)) = self.restart {
-            root.attributes.push(attribute("podspan.trigger", trigger.name()));
+            root.attributes.push(attribute(key::TRIGGER, trigger.name()));
             root.links.push(link_to(first));
         }
-        root.attributes.extend(self.clock_skew.map(|skew| attribute("podspan.clock_skew_seconds", skew.as_seconds())));
+        root.attributes.extend(self.clock_skew.map(|skew| attribute(key::CLOCK_SKEW_SECONDS, skew.as_seconds())));
         root.events.extend(self.ready_to_start_containers.map(|at| Event {
             name: READY_TO_START.to_owned(),
             time_unix_nano: at.unix_nanos(),
@@ -156,8 +152,8 @@ impl Described for PodTermination {
 impl Described for WorkloadRollout {
     fn describe(&self, root: &mut Span) {
         root.attributes.extend([
-            attribute("podspan.revision", self.revision),
-            attribute("podspan.trigger", self.trigger.name()),
+            attribute(key::REVISION, self.revision),
+            attribute(key::TRIGGER, self.trigger.name()),
             attribute("podspan.waves", i64::from(self.waves)),
         ]);
         root.attributes.extend((!self.message.is_empty()).then(|| attribute("podspan.message", self.message.clone())));
@@ -174,13 +170,13 @@ fn root_span<S: Described>(trace: &Trace<S>) -> Span {
     let sources: Vec<_> = trace.sources.iter().map(|source| source.name()).collect();
     let mut span = span(trace, trace.root_id, S::SPAN, trace.start, trace.as_of);
     span.attributes = names(&trace.subject);
-    span.attributes.push(attribute("podspan.outcome", trace.outcome.name()));
-    span.attributes.push(attribute("podspan.sources", sources.join(",")));
+    span.attributes.push(attribute(key::OUTCOME, trace.outcome.name()));
+    span.attributes.push(attribute(key::SOURCES, sources.join(",")));
     trace.subject.describe(&mut span);
     let caveats = [
-        trace.stuck.then(|| attribute("podspan.stuck", true)),
-        trace.reconstructed.then(|| attribute("podspan.reconstructed", true)),
-        (trace.omitted_steps > 0).then(|| attribute("podspan.omitted_steps", i64::from(trace.omitted_steps))),
+        trace.stuck.then(|| attribute(key::STUCK, true)),
+        trace.reconstructed.then(|| attribute(key::RECONSTRUCTED, true)),
+        (trace.omitted_steps > 0).then(|| attribute(key::OMITTED_STEPS, i64::from(trace.omitted_steps))),
     ];
     span.attributes.extend(caveats.into_iter().flatten());
     add_analysis(&mut span, trace);
@@ -213,7 +209,7 @@ fn stuck_span(trace: &Trace<impl Subject>) -> Span {
     add_analysis(&mut span, trace);
     if let Some(step) = trace.current_step() {
         span.attributes.push(attribute("podspan.step", step.kind.to_string()));
-        span.attributes.extend((!step.subject.is_empty()).then(|| attribute("podspan.subject", step.subject.clone())));
+        span.attributes.extend((!step.subject.is_empty()).then(|| attribute(key::SUBJECT, step.subject.clone())));
     }
     match trouble::current_failure(trace).or_else(|| trouble::latest_failure(trace)) {
         Some(last) => fail(&mut span, last.reason, &last.message),
@@ -239,21 +235,21 @@ fn step_span(trace: &Trace<impl Subject>, step: &Step, position: i64, critical: 
     let mut span = span(trace, step.id, &step.kind, step.start, step.end.unwrap_or(trace.as_of));
     span.parent_span_id = step.parent.unwrap_or(trace.root_id).0.to_be_bytes().into();
     if !step.subject.is_empty() {
-        span.attributes.push(attribute("podspan.subject", step.subject.clone()));
+        span.attributes.push(attribute(key::SUBJECT, step.subject.clone()));
     }
     span.attributes.extend([
-        attribute(POSITION, position),
-        attribute("podspan.attempt", i64::from(step.attempt)),
-        attribute("podspan.source", step.source.name()),
-        attribute("podspan.uncertainty_seconds", step.uncertainty.as_seconds()),
-        attribute("podspan.critical_seconds", step.critical.as_seconds()),
+        attribute(key::POSITION, position),
+        attribute(key::ATTEMPT, i64::from(step.attempt)),
+        attribute(key::SOURCE, step.source.name()),
+        attribute(key::UNCERTAINTY_SECONDS, step.uncertainty.as_seconds()),
+        attribute(key::CRITICAL_SECONDS, step.critical.as_seconds()),
     ]);
-    span.attributes.extend(critical.then(|| attribute("podspan.critical_path", true)));
+    span.attributes.extend(critical.then(|| attribute(key::CRITICAL_PATH, true)));
     if step.end.is_none() {
-        span.attributes.push(attribute(UNFINISHED, true));
+        span.attributes.push(attribute(key::UNFINISHED, true));
     }
     span.attributes.extend(step.attributes.iter().map(|(key, value)| own_attribute(key, value)));
-    let linked = step.attributes.iter().filter(|(key, _)| key == LINKED_TRACE && step.source != Source::Reported);
+    let linked = step.attributes.iter().filter(|(key, _)| key == key::LINKED_TRACE && step.source != Source::Reported);
     span.links.extend(linked.filter_map(|(_, id)| id.to_string().parse().ok()).map(link_to));
     if let Some(failure) = &step.failure {
         fail(&mut span, failure.reason, &failure.message);

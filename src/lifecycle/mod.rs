@@ -5,6 +5,7 @@
 pub mod time;
 
 pub mod code;
+pub mod key;
 pub mod kind;
 
 pub mod image;

@@ -8,6 +8,7 @@ use super::kind;
 use super::spec::{Check, PodSpec, Probe, Volume};
 use super::time::{Micros, Time};
 use super::trace::{Failure, Value};
+use crate::lifecycle::key;
 
 #[derive(Clone, Debug)]
 pub struct Operation {
@@ -167,8 +168,8 @@ impl Operation {
     }
 
     pub fn describe_probe(&mut self, probe: Probe) {
-        self.set("podspan.handler", probe.handler.name());
-        self.set_known("podspan.probe.port", probe.handler.port().map(i64::from));
+        self.set(key::HANDLER, probe.handler.name());
+        self.set_known(key::PROBE_PORT, probe.handler.port().map(i64::from));
         self.set("podspan.probe.initial_delay_seconds", i64::from(probe.initial_delay_seconds));
         self.set("podspan.probe.period_seconds", i64::from(probe.period_seconds));
         self.set("podspan.probe.timeout_seconds", i64::from(probe.timeout_seconds));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::kind;
-use super::spec::{PodSpec, Workload};
+use super::spec::PodSpec;
 use super::time::{Micros, Time};
 use super::trace::{Subject, Trace, TraceId};
 
@@ -32,14 +32,6 @@ pub enum Trigger {
 
 impl Subject for PodStartup {
     const SPAN: &str = kind::POD_STARTUP;
-
-    fn namespace(&self) -> &str {
-        &self.spec.namespace
-    }
-
-    fn workload(&self) -> Option<&Workload> {
-        self.spec.workload.as_ref()
-    }
 
     fn pod(&self) -> Option<(&str, &PodSpec)> {
         Some((&self.uid, &self.spec))

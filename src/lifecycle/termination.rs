@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::kind;
-use super::spec::{PodSpec, Workload};
+use super::spec::PodSpec;
 use super::trace::{Subject, Trace, TraceId};
 
 pub type Termination = Trace<PodTermination>;
@@ -18,14 +18,6 @@ pub struct PodTermination {
 
 impl Subject for PodTermination {
     const SPAN: &str = kind::POD_TERMINATION;
-
-    fn namespace(&self) -> &str {
-        &self.spec.namespace
-    }
-
-    fn workload(&self) -> Option<&Workload> {
-        self.spec.workload.as_ref()
-    }
 
     fn pod(&self) -> Option<(&str, &PodSpec)> {
         Some((&self.uid, &self.spec))

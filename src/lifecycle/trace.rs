@@ -10,13 +10,6 @@ use super::fact::Source;
 use super::spec::{PodSpec, Workload};
 use super::time::{Micros, Time};
 
-/// The attribute with which a step names a trace of its own.
-pub const LINKED_TRACE: &str = "podspan.trace_id";
-/// On a wait in a queue: the pod that was ahead, as `namespace/name`.
-pub const POD_AHEAD: &str = "podspan.ahead.pod";
-/// On a step that was still under way when its trace ended.
-pub const UNFINISHED: &str = "podspan.unfinished";
-
 /// What it is a trace of, and all that is particular to that kind of thing, is its subject.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trace<S> {
@@ -72,10 +65,16 @@ pub trait Subject {
     /// The name of the root span.
     const SPAN: &str;
 
-    fn namespace(&self) -> &str;
-    fn workload(&self) -> Option<&Workload>;
     /// Its UID and spec, if it is about one pod.
     fn pod(&self) -> Option<(&str, &PodSpec)>;
+
+    fn namespace(&self) -> &str {
+        self.pod().map_or("", |(_, spec)| &spec.namespace)
+    }
+
+    fn workload(&self) -> Option<&Workload> {
+        self.pod()?.1.workload.as_ref()
+    }
 
     /// The workload's name, or a bare pod's own.
     fn workload_name(&self) -> &str {

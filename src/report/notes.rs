@@ -1,8 +1,7 @@
 //! What a startup's heading and a step's row say beyond names and times.
 
 use crate::api::{Startup, Step};
-use crate::lifecycle::kind;
-use crate::lifecycle::trace::POD_AHEAD;
+use crate::lifecycle::{key, kind};
 
 use super::style::{BAD, Ink, WAIT};
 use super::text::duration;
@@ -27,19 +26,19 @@ pub fn of_step(step: &Step) -> Option<String> {
     let attribute = |key: &str| step.attributes.get(key);
     match &*step.kind {
         kind::PULL => {
-            let bytes: u64 = attribute("podspan.image.size_bytes")?.parse().ok()?;
+            let bytes: u64 = attribute(key::IMAGE_SIZE_BYTES)?.parse().ok()?;
             Some(format!("{:.1} MB, {}", bytes as f64 / 1e6, attribute("container.image.name")?))
         }
         kind::WAIT_PULL_QUEUE => {
-            let image = attribute("podspan.ahead.image")?;
-            Some(match attribute(POD_AHEAD) {
+            let image = attribute(key::AHEAD_IMAGE)?;
+            Some(match attribute(key::POD_AHEAD) {
                 Some(pod) => format!("behind {pod}, pulling {image}"),
                 None => format!("behind {image}"),
             })
         }
-        kind::SCHEDULE_UNSCHEDULABLE => attribute("podspan.unschedulable.message").cloned(),
+        kind::SCHEDULE_UNSCHEDULABLE => attribute(key::UNSCHEDULABLE_MESSAGE).cloned(),
         kind::WAIT_CREATE => attribute("podspan.refusal.message").cloned(),
-        kind::STOP => attribute("podspan.killed").map(|_| "killed at the end of the grace period".to_owned()),
+        kind::STOP => attribute(key::KILLED).map(|_| "killed at the end of the grace period".to_owned()),
         _ => where_the_time_went(step),
     }
 }
@@ -47,15 +46,15 @@ pub fn of_step(step: &Step) -> Option<String> {
 fn where_the_time_went(step: &Step) -> Option<String> {
     let seconds = |key: &str| step.attributes.get(key)?.parse::<f64>().ok();
     let stalls = [
-        ("podspan.cpu.throttled_seconds", "at its CPU limit"),
-        ("podspan.cpu.starved_seconds", "waiting for a CPU"),
-        ("podspan.io.stalled_seconds", "waiting for the disk"),
-        ("podspan.memory.stalled_seconds", "short of memory"),
+        (key::CPU_THROTTLED_SECONDS, "at its CPU limit"),
+        (key::CPU_STARVED_SECONDS, "waiting for a CPU"),
+        (key::IO_STALLED_SECONDS, "waiting for the disk"),
+        (key::MEMORY_STALLED_SECONDS, "short of memory"),
     ];
-    let used = seconds("podspan.cpu.used_seconds")?;
+    let used = seconds(key::CPU_USED_SECONDS)?;
     let stalls = stalls.into_iter().filter_map(|(key, words)| Some((seconds(key)?, words)));
     let mut parts: Vec<_> = [(used, "computing")].into_iter().chain(stalls).collect();
-    let whole = seconds("podspan.cpu.measured_seconds")?;
+    let whole = seconds(key::CPU_MEASURED_SECONDS)?;
     let rest = whole - parts.iter().map(|(time, _)| time).sum::<f64>();
     // Less than this may only be the time since the last sample.
     parts.extend((rest > (whole / 8.0).max(0.6)).then_some((rest, "asleep or waiting on something else")));

@@ -85,6 +85,7 @@ impl State {
         let (mut kept, mut traces) = (Kept::default(), Vec::new());
         let found = journal::read(&options.state_dir, node, |line| match line {
             Line::Fact(entry) => kept.note(&entry, &journal::encode(&entry)),
+            // A full queue, held plain while the file is read, would set the peak of the agent's memory.
             Line::Spans { number, count, encoded } => traces.push((number, count, Encoded::deflated(&encoded.0))),
             Line::Departed(before) => traces.retain(|(number, ..)| *number >= before),
         })?;

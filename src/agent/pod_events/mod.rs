@@ -10,9 +10,10 @@ use tokio::sync::mpsc;
 
 use crate::api::Advice;
 use crate::lifecycle::engine::Output;
+use crate::lifecycle::key;
 use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Micros;
-use crate::lifecycle::trace::{Outcome, POD_AHEAD};
+use crate::lifecycle::trace::Outcome;
 use crate::observe;
 use crate::report::{duration, printable};
 
@@ -112,7 +113,7 @@ fn cause(startup: &Startup) -> String {
     };
     // Whoever reads the Event may have no right to see another namespace's pods.
     let own = format!("{}/", startup.subject.spec.namespace);
-    let ahead = startup.steps.iter().flat_map(|step| &step.attributes).filter(|(key, _)| key == POD_AHEAD);
+    let ahead = startup.steps.iter().flat_map(|step| &step.attributes).filter(|(key, _)| key == key::POD_AHEAD);
     let foreign = ahead.map(|(_, pod)| pod.to_string()).filter(|pod| !pod.starts_with(&own));
     let summary = foreign.fold(finding.summary.clone(), |text, pod| text.replace(&pod, "a pod of another namespace"));
     format!(" {summary} [{}].", finding.code)
@@ -149,7 +150,7 @@ mod tests {
     #[test]
     fn it_names_no_pod_of_another_namespace_and_keeps_the_trace_id_within_the_limit() {
         let mut startup = ready(1);
-        startup.steps[0].attributes.push((POD_AHEAD.into(), "payroll/db-0".into()));
+        startup.steps[0].attributes.push((key::POD_AHEAD.into(), "payroll/db-0".into()));
         let summary = format!("It waited for payroll/db-0\x1b {}", "é".repeat(2000));
         startup.findings = vec![Finding::new("admit_queue", "", Micros::SECOND, summary.clone())];
         startup.advice = vec![crate::lifecycle::trace::Advice::new("x", "", String::new(), "é".repeat(2000))];

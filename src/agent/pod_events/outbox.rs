@@ -90,37 +90,17 @@ async fn send_in_turn<F: Future<Output = Result<Client>>>(
     mut events: mpsc::Receiver<Event>,
     folder: Option<PathBuf>,
     per_minute: u32,
-    connect: impl Fn() -> F,
+    mut connect: impl FnMut() -> F,
 ) {
     let (mut attempts, mut client) = (VecDeque::new(), None);
     while let Some(event) = events.recv().await {
         let made = event.first_timestamp.as_ref().map_or(Time::MIN, |time| time.0.into());
         let mut is_first_attempt = true;
         while clock::now().since(made) < TOO_OLD {
-            if attempts.len() >= per_minute as usize
-                && let Some(oldest) = attempts.pop_front()
-            {
-                sleep_until(oldest + Duration::from_secs(60)).await;
-            }
-            attempts.push_back(Instant::now());
-            // A client that has failed may hold a dead connection.
-            let connecting = client.take().ok_or_else(&connect);
-            let sending = async {
-                let connected = match connecting {
-                    Ok(connected) => connected,
-                    Err(connecting) => connecting.await?,
-                };
-                create(&connected, &event).await.map(|()| connected)
-            };
-            match timeout(PATIENCE, sending).await.unwrap_or_else(|late| Err(late.into())) {
-                Ok(connected) => {
-                    client = Some(connected);
-                    break;
-                }
-                Err(error) if std::mem::take(&mut is_first_attempt) => {
-                    tracing::warn!(pod = event.involved_object.name, "cannot put an Event on a slow pod yet: {error}");
-                }
-                Err(_) => {}
+            await_ration(&mut attempts, per_minute).await;
+            let Err(error) = attempt(&event, &mut client, &mut connect).await else { break };
+            if std::mem::take(&mut is_first_attempt) {
+                tracing::warn!(pod = event.involved_object.name, "cannot put an Event on a slow pod yet: {error}");
             }
             sleep(RETRY).await;
         }
@@ -128,6 +108,34 @@ async fn send_in_turn<F: Future<Output = Result<Client>>>(
             let _ = timeout(PATIENCE, fs::remove_file(file_of(folder, &event))).await;
         }
     }
+}
+
+/// Waits until the last minute has room for one more attempt, and counts it.
+async fn await_ration(attempts: &mut VecDeque<Instant>, per_minute: u32) {
+    if attempts.len() >= per_minute as usize
+        && let Some(oldest) = attempts.pop_front()
+    {
+        sleep_until(oldest + Duration::from_secs(60)).await;
+    }
+    attempts.push_back(Instant::now());
+}
+
+/// A client that fails is dropped, since it may hold a dead connection.
+async fn attempt<F: Future<Output = Result<Client>>>(
+    event: &Event,
+    client: &mut Option<Client>,
+    connect: &mut impl FnMut() -> F,
+) -> Result<()> {
+    let sending = async {
+        let connected = match client.take() {
+            Some(connected) => connected,
+            None => connect().await?,
+        };
+        create(&connected, event).await?;
+        *client = Some(connected);
+        Ok(())
+    };
+    timeout(PATIENCE, sending).await?
 }
 
 /// It fails only if another attempt might succeed.

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::http::{NOT_ITS_API, Server};
 use super::spans::{Attributes, Event, Span};
 use super::{Matches, Search, TRACE_LIMIT, jaeger_v3};
+use crate::lifecycle::key;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{StepId, TraceId};
 use crate::system::clock;
@@ -90,7 +91,7 @@ pub async fn search(server: &Server, search: &Search<'_>, since: Time) -> Result
     let tags = [
         (semconv::K8S_NAMESPACE_NAME, &filter.namespace),
         (semconv::K8S_POD_NAME, &filter.pod),
-        ("podspan.revision", &revision),
+        (key::REVISION, &revision),
     ];
     let tags = json!(HashMap::<_, _>::from_iter(tags.into_iter().filter(|(_, value)| !value.is_empty()))).to_string();
     // A node's clock may be ahead of this machine's.

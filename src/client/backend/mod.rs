@@ -20,9 +20,9 @@ use self::http::Server;
 use self::spans::Span;
 use super::{Target, join, warn};
 use crate::api::Startup;
-use crate::lifecycle::kind;
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::{LINKED_TRACE, TraceId};
+use crate::lifecycle::trace::TraceId;
+use crate::lifecycle::{key, kind};
 use crate::system::clock;
 
 /// The most traces that one search asks for.
@@ -113,7 +113,7 @@ impl Backend {
     pub async fn of_revision(&self, target: &Target, namespace: &str, revision: u32) -> Result<Vec<Startup>> {
         let rollouts = self.search(Search { span: "rollout", target, namespace, revision: Some(revision) }).await?;
         let pods = rollouts.iter().flatten().filter(|span| span.name == kind::POD_STARTUP);
-        let linked = pods.filter_map(|span| span.text(LINKED_TRACE).parse().ok()).collect();
+        let linked = pods.filter_map(|span| span.text(key::LINKED_TRACE).parse().ok()).collect();
         let startups = startups_of(target, &self.get_all(linked).await?);
         ensure!(
             !startups.is_empty(),

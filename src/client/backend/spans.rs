@@ -10,22 +10,22 @@ use serde_json::Value;
 
 use crate::api::{Finding, Pod, Startup, Step};
 pub use crate::export::spans::STUCK;
-use crate::export::spans::{ADVICE, FINDING, POSITION, PROVISIONAL, READY_TO_START, STEP};
+use crate::export::spans::{ADVICE, FINDING, READY_TO_START, STEP};
 use crate::lifecycle::time::Time;
-use crate::lifecycle::trace::{Outcome, StepId, TraceId, UNFINISHED};
-use crate::lifecycle::{code, kind, reason};
+use crate::lifecycle::trace::{Outcome, StepId, TraceId};
+use crate::lifecycle::{code, key, kind, reason};
 
 /// The attributes that stand for a step's fields. The rest are its own.
 const FIELDS: [&str; 10] = [
-    "podspan.subject",
-    "podspan.attempt",
-    "podspan.source",
-    "podspan.uncertainty_seconds",
-    "podspan.critical_seconds",
-    "podspan.critical_path",
-    UNFINISHED,
-    POSITION,
-    PROVISIONAL,
+    key::SUBJECT,
+    key::ATTEMPT,
+    key::SOURCE,
+    key::UNCERTAINTY_SECONDS,
+    key::CRITICAL_SECONDS,
+    key::CRITICAL_PATH,
+    key::UNFINISHED,
+    key::POSITION,
+    key::PROVISIONAL,
     semconv::ERROR_TYPE,
 ];
 
@@ -86,13 +86,13 @@ pub fn termination(spans: &[Span]) -> Option<Startup> {
 }
 
 fn root(spans: &[Span]) -> Option<&Span> {
-    spans.iter().find(|span| span.attributes.contains_key("podspan.outcome"))
+    spans.iter().find(|span| span.attributes.contains_key(key::OUTCOME))
 }
 
 /// All but the steps, from the root or from the span that stands in for it while the pod is stuck.
 fn account(head: &Span) -> Option<Startup> {
     let of_resource = |key: &str| head.resource.get(key).map(text).unwrap_or_default();
-    let workload_kind = of_resource("podspan.workload.kind");
+    let workload_kind = of_resource(key::WORKLOAD_KIND);
     let pod = Pod {
         namespace: of_resource(semconv::K8S_NAMESPACE_NAME),
         name: Some(of_resource(semconv::K8S_POD_NAME)).filter(|name| !name.is_empty())?,
@@ -101,23 +101,23 @@ fn account(head: &Span) -> Option<Startup> {
         workload_name: if workload_kind.is_empty() { String::new() } else { of_resource(semconv::SERVICE_NAME) },
         workload_kind,
     };
-    let (under_way, trigger) = (head.name == STUCK, head.text("podspan.trigger"));
+    let (under_way, trigger) = (head.name == STUCK, head.text(key::TRIGGER));
     Some(Startup {
         pod: Some(pod),
-        outcome: if under_way { Outcome::Starting.name().into() } else { head.text("podspan.outcome") },
+        outcome: if under_way { Outcome::Starting.name().into() } else { head.text(key::OUTCOME) },
         start: Some(head.start.into()),
         end: (!under_way).then(|| head.end.into()),
         trace_id: head.trace.to_string(),
         duration_seconds: head.end.since(head.start).as_seconds(),
-        sli_seconds: head.number("podspan.sli_seconds"),
+        sli_seconds: head.number(key::SLI_SECONDS),
         ready_to_start_containers: head.events.iter().find(|it| it.name == READY_TO_START).map(|it| it.at.into()),
-        sources: head.text("podspan.sources").split_terminator(',').map(Into::into).collect(),
+        sources: head.text(key::SOURCES).split_terminator(',').map(Into::into).collect(),
         first_trace_id: head.link.filter(|_| !trigger.is_empty()).map(|id| id.to_string()).unwrap_or_default(),
         trigger,
-        stuck: under_way || head.flag("podspan.stuck"),
-        reconstructed: head.flag("podspan.reconstructed"),
-        clock_skew_seconds: head.number("podspan.clock_skew_seconds"),
-        omitted_steps: head.number("podspan.omitted_steps").unwrap_or_default() as u32,
+        stuck: under_way || head.flag(key::STUCK),
+        reconstructed: head.flag(key::RECONSTRUCTED),
+        clock_skew_seconds: head.number(key::CLOCK_SKEW_SECONDS),
+        omitted_steps: head.number(key::OMITTED_STEPS).unwrap_or_default() as u32,
         findings: head.findings(),
         advice: head.listed(ADVICE),
         ..Startup::default()
@@ -125,8 +125,8 @@ fn account(head: &Span) -> Option<Startup> {
 }
 
 fn steps<'a>(head: &Span, spans: impl Iterator<Item = &'a Span>, corrections: Vec<(Option<u64>, Step)>) -> Vec<Step> {
-    let is_superseded = |span: &Span| span.flag(PROVISIONAL) && head.name != STUCK;
-    let own = spans.filter(|span| span.attributes.contains_key("podspan.source") && !is_superseded(span));
+    let is_superseded = |span: &Span| span.flag(key::PROVISIONAL) && head.name != STUCK;
+    let own = spans.filter(|span| span.attributes.contains_key(key::SOURCE) && !is_superseded(span));
     // A span that was sent again may be stored twice.
     let own = BTreeMap::from_iter(own.map(|span| (span.id, span))).into_values();
     let own = own.map(|span| (position(&span.attributes), step(span, head.parent.unwrap_or(head.id))));
@@ -144,20 +144,20 @@ fn corrections(root: &Span) -> Vec<(Option<u64>, Step)> {
 }
 
 fn position(attributes: &Attributes) -> Option<u64> {
-    attributes.get(POSITION)?.as_u64()
+    attributes.get(key::POSITION)?.as_u64()
 }
 
 fn step(span: &Span, root: StepId) -> Step {
-    let (reason, unfinished) = (span.text(semconv::ERROR_TYPE), span.flag(UNFINISHED));
+    let (reason, unfinished) = (span.text(semconv::ERROR_TYPE), span.flag(key::UNFINISHED));
     let is_own = |key: &str| !FIELDS.contains(&key) && !key.starts_with(FINDING);
     Step {
         id: span.id.to_string(),
         parent_id: span.parent.filter(|parent| *parent != root).map(|it| it.to_string()).unwrap_or_default(),
         // With `--span-subjects` the subject follows.
         kind: span.name.split(' ').next().unwrap_or_default().to_owned(),
-        subject: span.text("podspan.subject"),
-        attempt: span.number("podspan.attempt").unwrap_or(1.0) as u32,
-        count: span.number("podspan.attempts").unwrap_or(1.0) as u32,
+        subject: span.text(key::SUBJECT),
+        attempt: span.number(key::ATTEMPT).unwrap_or(1.0) as u32,
+        count: span.number(key::ATTEMPTS).unwrap_or(1.0) as u32,
         outcome: match (&*reason, unfinished) {
             ("", true) => "running",
             ("", false) => "ok",
@@ -168,9 +168,9 @@ fn step(span: &Span, root: StepId) -> Step {
         message: span.message.clone(),
         start: Some(span.start.into()),
         end: (!unfinished).then(|| span.end.into()),
-        critical_seconds: span.number("podspan.critical_seconds").unwrap_or_default(),
-        source: span.text("podspan.source"),
-        uncertainty_seconds: span.number("podspan.uncertainty_seconds").unwrap_or_default(),
+        critical_seconds: span.number(key::CRITICAL_SECONDS).unwrap_or_default(),
+        source: span.text(key::SOURCE),
+        uncertainty_seconds: span.number(key::UNCERTAINTY_SECONDS).unwrap_or_default(),
         attributes: span
             .attributes
             .iter()
@@ -205,8 +205,8 @@ impl Span {
         if findings.is_empty() && self.attributes.contains_key(FINDING) {
             findings.push(Finding {
                 code: self.text(FINDING),
-                summary: self.text("podspan.finding.summary"),
-                seconds: self.number("podspan.finding.seconds").unwrap_or_default(),
+                summary: self.text(key::FINDING_SUMMARY),
+                seconds: self.number(key::FINDING_SECONDS).unwrap_or_default(),
                 ..Finding::default()
             });
         }

@@ -107,6 +107,30 @@ async fn tempo_is_searched_in_trace_ql_with_the_given_header() {
 }
 
 #[tokio::test]
+async fn tempo_is_asked_for_the_newest_of_too_many_and_may_refuse() {
+    for knows_the_hint in [true, false] {
+        let search = async move |Query(query): Query<std::collections::HashMap<String, String>>| {
+            let ids = match (query["q"].ends_with(" with (most_recent=true)"), knows_the_hint) {
+                (false, _) => 1..=TRACE_LIMIT,
+                (true, true) => 1001..=1000 + TRACE_LIMIT,
+                (true, false) => return Err(::http::StatusCode::BAD_REQUEST),
+            };
+            let traces = Vec::from_iter(ids.map(|id| serde_json::json!({"traceID": format!("{id:x}")})));
+            Ok(Json(serde_json::json!({"traces": traces})))
+        };
+        let fetched = Arc::new(Mutex::new(Vec::new()));
+        let asked = fetched.clone();
+        let trace =
+            async move |Path(id): Path<String>| asked.lock().unwrap().push(usize::from_str_radix(&id, 16).unwrap());
+        let url = serve(Router::new().route("/api/search", get(search)).route("/api/traces/{id}", get(trace))).await;
+        let backend = Command::parse_from(["podspan", "--tempo", &url]).options.backend().unwrap().unwrap();
+        // Each of these traces is empty.
+        backend.startups(&"shop-1".parse().unwrap(), "default").await.unwrap_err();
+        assert_eq!(fetched.lock().unwrap().iter().min(), Some(if knows_the_hint { &1001 } else { &1 }));
+    }
+}
+
+#[tokio::test]
 async fn a_jaeger_without_its_old_search_is_searched_with_version_3() {
     let search = async |Query(query): Query<std::collections::HashMap<String, String>>| {
         assert_eq!(query["query.attributes"], r#"{"k8s.pod.name":"shop-1"}"#);

@@ -35,6 +35,7 @@ use self::source::Source;
 pub use self::tear_down::{remove_tree, tear_down};
 use super::manifest::{Instance, Manifest};
 use crate::lifecycle::driven::order::Answer;
+use crate::lifecycle::key;
 use crate::system::sync::lock;
 
 const VOLUMES: &str = "volumes";
@@ -101,7 +102,7 @@ impl SetUp {
         }
         lock(&self.devices).insert(name.to_owned(), devices);
         let drivers = drivers.iter().map(|driver| driver.name.as_str()).collect::<Vec<_>>().join(",");
-        Ok(Answer { attributes: vec![("podspan.dra.driver", drivers.into())], ..Answer::default() })
+        Ok(Answer { attributes: vec![(key::DRA_DRIVER, drivers.into())], ..Answer::default() })
     }
 
     pub fn cdi_devices(&self, container: usize) -> Vec<String> {

@@ -6,7 +6,7 @@ use crate::lifecycle::fact::Source;
 use crate::lifecycle::layout::PodAttempt;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::{code, kind};
+use crate::lifecycle::{code, key, kind};
 
 /// A step that is shorter needs no explaining.
 const SLOW: Micros = Micros::seconds(10);
@@ -38,7 +38,7 @@ pub fn of_the_startup(attempts: &[PodAttempt], around: &Circumstances<'_>) -> Op
     let steps = || attempts.iter().flat_map(|attempt| attempt.stages.iter().flatten()).flat_map(|stage| &stage.steps);
     let needed = |source: &Source| match source {
         Source::Cri | Source::Files => true,
-        Source::Ports => steps().any(|step| step.attribute("podspan.probe.port").is_some()),
+        Source::Ports => steps().any(|step| step.attribute(key::PROBE_PORT).is_some()),
         Source::Events => steps().any(|step| step.failure.is_some()),
         _ => false,
     };

@@ -6,7 +6,7 @@ use crate::lifecycle::fact::ErrorClass;
 use crate::lifecycle::operation::{ExitCause, Operation, Symptom};
 use crate::lifecycle::spec::{Check, Container};
 use crate::lifecycle::time::Micros;
-use crate::lifecycle::{code, kind, reason};
+use crate::lifecycle::{code, key, kind, reason};
 
 /// One finding for each code among a unit's failures, and one for its probe.
 pub fn of(history: &History<'_>) -> Vec<Diagnosis> {
@@ -116,7 +116,7 @@ fn what_failed(operation: &Operation) -> String {
         kind::VOLUME => format!("Setting up the volume {name}"),
         kind::DRA => format!("Preparing the devices of {name}"),
         kind::SANDBOX if let Some(network) = operation.parts.iter().find(|part| part.failure.is_some()) => {
-            let definition = network.text("podspan.network.name").unwrap_or_default();
+            let definition = network.text(key::NETWORK_NAME).unwrap_or_default();
             format!("Adding the network {definition} as {}", network.subject)
         }
         kind::SANDBOX => "Setting up the pod's sandbox and network".into(),

@@ -9,8 +9,8 @@ use crate::lifecycle::operation::{Operation, Resources, Symptom};
 use crate::lifecycle::rules::Unit;
 use crate::lifecycle::spec::{Check, Container, PodSpec};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::{Finding, POD_AHEAD};
-use crate::lifecycle::{code, kind, reason};
+use crate::lifecycle::trace::Finding;
+use crate::lifecycle::{code, key, kind, reason};
 
 pub const MOST: usize = 8;
 /// A volume that is still not there after this long is not merely being mounted.
@@ -196,7 +196,7 @@ impl History<'_> {
                 );
                 (code::DEVICE_ALLOCATION, &**resource, summary)
             } else {
-                let (pod, resource) = part.text(POD_AHEAD).zip(part.text("podspan.ahead.resource"))?;
+                let (pod, resource) = part.text(key::POD_AHEAD).zip(part.text(key::AHEAD_RESOURCE))?;
                 let summary = format!(
                     "The pod waited {waited} s to be admitted, behind {pod}, which waited for the device plugin to allocate {resource}{doubt}"
                 );

@@ -10,7 +10,7 @@ use crate::lifecycle::rules::delays;
 use crate::lifecycle::termination::Termination;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Advice, Finding, Saving};
-use crate::lifecycle::{code, kind};
+use crate::lifecycle::{code, key, kind};
 
 pub const HANDLE_SIGTERM: &str = "handle_sigterm";
 /// A shorter gap is the signals' own imprecision, and goes to the step that follows.
@@ -48,7 +48,7 @@ fn was_killed(operation: &Operation) -> bool {
 }
 
 fn hook_is_unseen(stop: &Operation) -> bool {
-    stop.attribute("podspan.includes_pre_stop").is_some()
+    stop.attribute(key::INCLUDES_PRE_STOP).is_some()
 }
 
 fn close_small_gaps(operations: &mut [Operation], from: Time, until: Time) {

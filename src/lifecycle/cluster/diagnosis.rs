@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::path::{Path, REFUSAL_MESSAGE, REFUSAL_REASON};
+use super::path::Path;
 use super::pod::Pod;
 use super::scheduling;
 use crate::lifecycle::analysis::stopping::handle_sigterm;
@@ -12,7 +12,7 @@ use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::{controllers, delays};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Advice, Edit, Finding, Saving};
-use crate::lifecycle::{code, kind, reason};
+use crate::lifecycle::{code, key, kind, reason};
 
 /// What costs a rollout less than this, or less than a tenth of it, needs no explaining.
 const NOTABLE: Micros = Micros::seconds(3);
@@ -159,9 +159,9 @@ impl Path<'_> {
         let summary = format!(
             "No pod could be created for {} s, with the controller's back-off: {}",
             words::seconds(time),
-            text(REFUSAL_MESSAGE)
+            text(key::REFUSAL_MESSAGE)
         );
-        Some(Finding::new(code::CREATE_REFUSED, &text(REFUSAL_REASON), time, summary))
+        Some(Finding::new(code::CREATE_REFUSED, &text(key::REFUSAL_REASON), time, summary))
     }
 
     fn min_ready(&self) -> Option<Finding> {

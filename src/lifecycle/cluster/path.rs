@@ -12,11 +12,8 @@ use crate::lifecycle::object::WorkloadObject;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::{controllers, delays};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::{LINKED_TRACE, UNFINISHED};
-use crate::lifecycle::{kind, reason, unschedulable};
+use crate::lifecycle::{key, kind, reason, unschedulable};
 
-pub const REFUSAL_REASON: &str = "podspan.refusal.reason";
-pub const REFUSAL_MESSAGE: &str = "podspan.refusal.message";
 /// Two watches deliver a cause and its effect up to this far apart, in either order. A shorter gap gets no step.
 const SLACK: Micros = Micros::millis(100);
 
@@ -51,7 +48,7 @@ impl<'a> Path<'a> {
         let at = |time: Time| Bounds::signal(time, Source::Workloads);
         for (since, end, refusal) in &rollout.refusals {
             let wait = path.operations.push_mut(Operation::new(kind::WAIT_CREATE, "", at(*since), end.map(at)));
-            wait.set(REFUSAL_REASON, &*refusal.reason).set(REFUSAL_MESSAGE, &*refusal.message);
+            wait.set(key::REFUSAL_REASON, &*refusal.reason).set(key::REFUSAL_MESSAGE, &*refusal.message);
         }
         let pauses = rollout.pauses.iter();
         path.operations
@@ -75,7 +72,7 @@ impl<'a> Path<'a> {
         let cut_short =
             pod.deleted.map(|(at, _)| at).or(pod.stopped).filter(|it| pod.ready.is_none() && it.best <= self.until);
         let startup = self.add(kind::POD_STARTUP, pod, pod.start, pod.ready.or(cut_short));
-        startup.set(LINKED_TRACE, pod.trace_id.to_string());
+        startup.set(key::LINKED_TRACE, pod.trace_id.to_string());
         startup.parts = scheduling::parts(pod, preempted);
         for part in &mut startup.parts {
             part.end = part.end.or(pod.wait_ended());
@@ -99,7 +96,7 @@ impl<'a> Path<'a> {
         let end = pod.gone.or(pod.stopped).map(|end| end.or_at(pod.stopped.unwrap_or(end).best));
         if end.is_none_or(|end| end.best > self.from) {
             let termination = self.add(kind::POD_TERMINATION, pod, deleted, end);
-            termination.set_known(LINKED_TRACE, pod.bound.map(|_| pod.trace_id.of_termination().to_string()));
+            termination.set_known(key::LINKED_TRACE, pod.bound.map(|_| pod.trace_id.of_termination().to_string()));
         }
     }
 
@@ -165,7 +162,7 @@ impl<'a> Path<'a> {
             kind::POD_STARTUP => self.object.min_ready == Micros::ZERO || cause.failure.is_some() || effect.is_none(),
             _ => true,
         };
-        possible && cause.start.best < cursor && cause.attribute(UNFINISHED).is_none()
+        possible && cause.start.best < cursor && cause.attribute(key::UNFINISHED).is_none()
     }
 
     /// By node: the terminations there, in the order in which their pods stopped. Those of all nodes are under "".

@@ -13,10 +13,9 @@ use crate::lifecycle::spec::PodSpec;
 use crate::lifecycle::startup::{PodStartup, Startup};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Finding, Outcome};
-use crate::lifecycle::{code, kind, unschedulable};
+use crate::lifecycle::{code, key, kind, unschedulable};
 
 pub const REASON: &str = "podspan.unschedulable.reason";
-const MESSAGE: &str = "podspan.unschedulable.message";
 const AUTOSCALER: &str = "podspan.autoscaler";
 const GRACE: &str = "podspan.grace_period_seconds";
 /// A scheduler says something about a pod well within this.
@@ -40,7 +39,7 @@ pub fn parts(pod: &Pod, preempted: &[&Pod]) -> Vec<Operation> {
         let mut add = |start: Bounds, end: Option<Bounds>, least: Micros| {
             if end.is_none_or(|end| end.best.since(start.best) > least) {
                 let part = parts.push_mut(Operation::new(kind::SCHEDULE_UNSCHEDULABLE, "", start, end));
-                part.set(REASON, &*refusal.reason).set(MESSAGE, &*refusal.message);
+                part.set(REASON, &*refusal.reason).set(key::UNSCHEDULABLE_MESSAGE, &*refusal.message);
             }
         };
         let Some(evicting) = evicting else {
@@ -71,7 +70,7 @@ fn preemption(pod: &Pod, preempted: &[&Pod]) -> Vec<Operation> {
         let start = deleted.max(*refused).not_before(*nominated - PREEMPTING);
         let mut wait = Operation::new(kind::SCHEDULE_PREEMPTION, &victim.latest.name, start, victim.stopped);
         wait.set("podspan.victim.namespace", &*victim.latest.namespace).set(GRACE, grace.0 / Micros::SECOND.0);
-        wait.set(crate::lifecycle::trace::LINKED_TRACE, victim.trace_id.of_termination().to_string());
+        wait.set(key::LINKED_TRACE, victim.trace_id.of_termination().to_string());
         victim.stopped.is_none_or(|stopped| stopped.best > start.best).then_some(wait)
     };
     preempted.iter().filter_map(wait_for).take(16).collect()
@@ -159,14 +158,17 @@ pub fn findings(who: &str, parts: &[Operation], until: Time, standing: bool) -> 
                 let summary = format!(
                     "{who} {has} {seconds} s because no node fitted, {since} s of it after {autoscaler} asked for a new one \
                      ({target}). The scheduler said: {}",
-                    text(MESSAGE)
+                    text(key::UNSCHEDULABLE_MESSAGE)
                 );
                 (code::NODE_BOOT, target.clone(), summary)
             }
             (_, None) => {
                 let failed = text(REASON) == unschedulable::SCHEDULER_ERROR;
                 let why = if failed { "scheduling it failed" } else { "no node fitted" };
-                let summary = format!("{who} {has} {seconds} s because {why}. The scheduler said: {}", text(MESSAGE));
+                let summary = format!(
+                    "{who} {has} {seconds} s because {why}. The scheduler said: {}",
+                    text(key::UNSCHEDULABLE_MESSAGE)
+                );
                 (code::UNSCHEDULABLE, text(REASON), summary)
             }
         };

@@ -9,7 +9,7 @@ use crate::lifecycle::layout::Rest;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::{Due, Wait, delays};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::{kind, reason};
+use crate::lifecycle::{key, kind, reason};
 
 pub fn operations(
     window: &EvidenceWindow<'_>,
@@ -52,6 +52,6 @@ pub fn operations(
         operations.push(Operation::new(kind::DRA, claim, start, end));
     }
     let drivers = seen.map(|seen| seen.drivers.iter().map(String::as_str).collect::<Vec<_>>().join(","));
-    operations.iter_mut().for_each(|operation| _ = operation.set_known("podspan.dra.driver", drivers.as_deref()));
+    operations.iter_mut().for_each(|operation| _ = operation.set_known(key::DRA_DRIVER, drivers.as_deref()));
     (operations, Rest::Awaited)
 }

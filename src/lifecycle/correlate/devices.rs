@@ -7,10 +7,9 @@ use super::EvidenceWindow;
 use super::history::{History, remember};
 use crate::lifecycle::bounds::{Bounds, first_of, keep_first};
 use crate::lifecycle::fact::{Fact, Phase, SandboxStage, Source, What};
-use crate::lifecycle::kind;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::POD_AHEAD;
+use crate::lifecycle::{key, kind};
 
 /// A shorter admission may be a busy node's.
 const SLOW: Micros = Micros::SECOND;
@@ -116,7 +115,7 @@ pub fn parts(window: &EvidenceWindow<'_>, start: Bounds) -> Vec<Operation> {
             start.moved_to(start.best.max(ahead[0].from)),
             last.until.map(at),
         );
-        queue.set(POD_AHEAD, &*longest.of.pod).set("podspan.ahead.resource", &*longest.of.resources);
+        queue.set(key::POD_AHEAD, &*longest.of.pod).set(key::AHEAD_RESOURCE, &*longest.of.resources);
         queue
     });
     let own = own.map(|it| Operation::new(kind::ADMIT_DEVICES, &it.of.resources, at(it.from), it.until.map(at)));

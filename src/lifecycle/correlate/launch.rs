@@ -11,7 +11,7 @@ use crate::lifecycle::operation::{Operation, Symptom};
 use crate::lifecycle::rules::{Phase, Wait, delays};
 use crate::lifecycle::spec::{Container, Handler};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::{image, kind, reason};
+use crate::lifecycle::{image, key, kind, reason};
 
 const PULL_REASONS: [&str; 6] = [
     "ErrImagePull",
@@ -123,10 +123,12 @@ impl<'a> ContainerAttempt<'a> {
         let (until, Waiting { reason: word, message, class }) = (self.refused_by(first.began), &latest.seen);
         let why =
             if word == CREATE_REASONS[0] { reason::CONFIG_INVALID } else { reason::classify(kind::CREATE, message) };
-        for (retry, until) in [until].into_iter().chain(self.refused_retries(until)).enumerate() {
-            let followed = (retry > 0).then(|| Bounds::signal(until, Source::Containerd));
+        let retries =
+            self.refused_retries(until).into_iter().map(|at| (at, Some(Bounds::signal(at, Source::Containerd))));
+        for (until, followed) in [(until, None)].into_iter().chain(retries) {
             let pull = self.request(followed).finished(&EvidenceWindow { until, ..*self.window });
-            if retry > 0 && pull.is_none() {
+            // Only its pull shows a retry.
+            if followed.is_some() && pull.is_none() {
                 continue;
             }
             self.add_all(pull.into_iter().flatten());
@@ -241,7 +243,7 @@ impl<'a> ContainerAttempt<'a> {
             }),
         };
         let mut hook = self.next(Phase::PostStart, end);
-        hook.set_known("podspan.handler", handler.map(Handler::name));
+        hook.set_known(key::HANDLER, handler.map(Handler::name));
         let event =
             self.window.warnings(|it| it.reason == "FailedPostStartHook" && it.container == self.container.name);
         let code = exec.map(|exec| exec.code).filter(|&code| code != 0);

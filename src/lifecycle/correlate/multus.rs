@@ -4,8 +4,8 @@ use super::{EvidenceWindow, lags};
 use crate::lifecycle::bounds::Bounds;
 use crate::lifecycle::evidence::Sandbox;
 use crate::lifecycle::fact::Source;
-use crate::lifecycle::kind;
 use crate::lifecycle::operation::Operation;
+use crate::lifecycle::{key, kind};
 
 /// One operation for each that has begun; nothing if the sandbox is not Multus's. The last may have no end.
 pub fn attachments(window: &EvidenceWindow<'_>, id: &str, sandbox: &Sandbox) -> Option<Vec<Operation>> {
@@ -17,7 +17,7 @@ pub fn attachments(window: &EvidenceWindow<'_>, id: &str, sandbox: &Sandbox) -> 
         let start = lags::PLUGIN_START.after(Bounds::file(turn), gauge);
         let end = previous.map(|ready| lags::PLUGIN_END.before(Bounds::file(ready), gauge));
         let network = operations.push_mut(Operation::new(kind::NETWORK, &attachment.interface, start, end));
-        network.set("podspan.network.name", &*attachment.name);
+        network.set(key::NETWORK_NAME, &*attachment.name);
     }
     Some(operations)
 }

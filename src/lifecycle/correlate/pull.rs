@@ -11,8 +11,7 @@ use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::{Due, Wait};
 use crate::lifecycle::spec::{PodSpec, Volume};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::trace::POD_AHEAD;
-use crate::lifecycle::{image, kind, reason};
+use crate::lifecycle::{image, key, kind, reason};
 
 /// The most from an image's arrival to the first sign of its container.
 pub const HAND_OFF: Micros = Micros::millis(150);
@@ -69,8 +68,8 @@ impl Request<'_> {
 
     fn queue(&self, asked: Bounds, end: Option<Bounds>, pod: Option<&str>, image: Option<&str>) -> Operation {
         let mut queue = Operation::new(kind::WAIT_PULL_QUEUE, self.subject, asked, end);
-        queue.set_known("podspan.ahead.image", image);
-        queue.set_known(POD_AHEAD, pod);
+        queue.set_known(key::AHEAD_IMAGE, image);
+        queue.set_known(key::POD_AHEAD, pod);
         queue
     }
 
@@ -226,7 +225,7 @@ impl Request<'_> {
 }
 
 fn set_size(operation: &mut Operation, pull: Option<&Pull>) {
-    operation.set_known("podspan.image.size_bytes", pull.and_then(|pull| i64::try_from(pull.bytes?).ok()));
+    operation.set_known(key::IMAGE_SIZE_BYTES, pull.and_then(|pull| i64::try_from(pull.bytes?).ok()));
 }
 
 /// The runtime pulls the pause image itself, past the kubelet's queue.

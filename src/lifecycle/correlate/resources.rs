@@ -2,10 +2,10 @@
 
 use crate::lifecycle::evidence::Instance;
 use crate::lifecycle::fact::Usage;
-use crate::lifecycle::kind;
 use crate::lifecycle::operation::{Operation, Resources};
 use crate::lifecycle::spec::Container;
 use crate::lifecycle::time::{Micros, Time};
+use crate::lifecycle::{key, kind};
 
 /// The steps in which the container's own processes are what the pod waits for.
 const WORKLOAD_STEPS: [&str; 5] = [kind::POST_START, kind::INIT, kind::STARTUP_PROBE, kind::READINESS_PROBE, kind::RUN];
@@ -63,12 +63,12 @@ pub fn describe(container: &Container, instance: &Instance, operation: &mut Oper
         starved: stall(|it| it.cpu_stall).map(|stalled| stalled - throttled.max(at_the_limit)),
         oom_kills: last.oom_kills.saturating_sub(before.oom_kills),
     };
-    operation.set("podspan.cpu.measured_seconds", span.as_seconds());
-    operation.set("podspan.cpu.used_seconds", resources.cpu.as_seconds());
-    operation.set("podspan.cpu.throttled_seconds", throttled.as_seconds());
-    operation.set_known("podspan.cpu.starved_seconds", resources.starved.map(Micros::as_seconds));
-    operation.set_known("podspan.io.stalled_seconds", stall(|it| it.io_stall).map(Micros::as_seconds));
-    operation.set_known("podspan.memory.stalled_seconds", stall(|it| it.memory_stall).map(Micros::as_seconds));
+    operation.set(key::CPU_MEASURED_SECONDS, span.as_seconds());
+    operation.set(key::CPU_USED_SECONDS, resources.cpu.as_seconds());
+    operation.set(key::CPU_THROTTLED_SECONDS, throttled.as_seconds());
+    operation.set_known(key::CPU_STARVED_SECONDS, resources.starved.map(Micros::as_seconds));
+    operation.set_known(key::IO_STALLED_SECONDS, stall(|it| it.io_stall).map(Micros::as_seconds));
+    operation.set_known(key::MEMORY_STALLED_SECONDS, stall(|it| it.memory_stall).map(Micros::as_seconds));
     operation.set_known("podspan.memory.oom_kills", Some(i64::from(resources.oom_kills)).filter(|&kills| kills > 0));
     operation.resources = Some(resources);
 }

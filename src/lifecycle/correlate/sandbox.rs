@@ -10,7 +10,7 @@ use crate::lifecycle::operation::Operation;
 use crate::lifecycle::rules::delays::VOLUME_POLL;
 use crate::lifecycle::rules::{Due, Wait};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::{kind, reason};
+use crate::lifecycle::{key, kind, reason};
 
 /// A runtime that has the pause image makes the network namespace within this long of the request.
 const NAMESPACE_DELAY: Micros = Micros::millis(200);
@@ -139,7 +139,7 @@ fn of_attempt(
     let running = running.or(used.map(|used| Bounds::inferred(last_sign).or_at(used)));
 
     let mut operation = Operation::new(kind::SANDBOX, "", begin, running.or(abandoned));
-    operation.set("podspan.sandbox.id", &*attempt.key);
+    operation.set(key::SANDBOX_ID, &*attempt.key);
     let made = namespace.made.map_or(begin.or_at(begin.latest + NAMESPACE_DELAY), Bounds::file);
     let unmarked = if on_crio { lags::FIRST_PLUGIN.after(made, gauge) } else { made };
     // Loopback is begun with the other networks and has next to nothing to do.
@@ -176,7 +176,7 @@ pub fn networks<'a>(
             None => begin,
         };
         let mut network = Operation::new(kind::NETWORK, interface, start, Some(end));
-        network.set("podspan.network.name", name);
+        network.set(key::NETWORK_NAME, name);
         network
     };
     ends.map(network).collect()

@@ -12,7 +12,7 @@ use crate::lifecycle::operation::{Exit, ExitCause, Operation};
 use crate::lifecycle::rules::{delays, stopping};
 use crate::lifecycle::spec::{Container, Handler, PodSpec};
 use crate::lifecycle::time::{Micros, Time};
-use crate::lifecycle::{kind, reason};
+use crate::lifecycle::{key, kind, reason};
 
 /// The kubelet's watch and the agent's deliver a deletion up to this far apart, in either order.
 const WATCHES_APART: Micros = Micros::millis(50);
@@ -125,7 +125,7 @@ impl Stop<'_> {
 
         let allowed = stopping::time_to_exit(self.request.grace, hook_time, signalled.best.since(hook_end.best));
         let mut stop = Operation::new(kind::STOP, name, signalled, exited);
-        stop.set_known("podspan.includes_pre_stop", hook_unseen.then_some(true));
+        stop.set_known(key::INCLUDES_PRE_STOP, hook_unseen.then_some(true));
         if let Some(exit) = exit {
             // An exit code of 137 before the time is up is the container's own, or a memory kill.
             let timed_out = exit.code == SIGKILL_EXIT && exit.at.latest >= signalled.earliest + allowed;
@@ -137,7 +137,7 @@ impl Stop<'_> {
             }
             let cause = if timed_out { ExitCause::PodStopped } else { ExitCause::of(&exit.reason) };
             stop.exit = Some(Exit { code: Some(exit.code), cause, restarts: 0 });
-            stop.set("process.exit.code", i64::from(exit.code)).set_known("podspan.killed", timed_out.then_some(true));
+            stop.set("process.exit.code", i64::from(exit.code)).set_known(key::KILLED, timed_out.then_some(true));
         }
         operations.push(stop);
         exited
@@ -163,7 +163,7 @@ impl Stop<'_> {
         let given_up = after(start, self.request.grace);
         let end = [end, Some(given_up)].into_iter().flatten().filter(|end| end.best <= self.until).chain(exited).min();
         let mut hook = Operation::new(kind::PRE_STOP, &container.name, start, end);
-        hook.set("podspan.handler", handler.name());
+        hook.set(key::HANDLER, handler.name());
         if end == Some(given_up) && handler == Handler::Exec {
             hook.fail(reason::TIMEOUT, "the hook was still running at the end of the grace period");
         } else if code != 0 && exited.is_none_or(|exited| end.is_some_and(|end| end.latest < exited.earliest)) {

@@ -2,10 +2,10 @@
 
 use super::order::{Action, Grace};
 use super::stage::{StageState, StepIds};
-use crate::lifecycle::kind;
 use crate::lifecycle::rules::{Phase, Plan, Unit, probes};
 use crate::lifecycle::spec::{Container, Handler};
 use crate::lifecycle::time::Time;
+use crate::lifecycle::{key, kind};
 
 impl StageState {
     /// For a unit that is not a container, and is not done.
@@ -47,7 +47,7 @@ impl StageState {
                 Phase::Create => return vec![Action::Create(index)],
                 Phase::Start => return vec![Action::Start(index)],
                 Phase::PostStart => {
-                    step.set_known("podspan.handler", container.post_start.map(Handler::name));
+                    step.set_known(key::HANDLER, container.post_start.map(Handler::name));
                     return vec![Action::PostStart(index)];
                 }
                 Phase::Kill => self.container.kill_reason = Some(Grace::Pod),

@@ -8,11 +8,11 @@ use crate::lifecycle::bounds::Bounds;
 use crate::lifecycle::correlate::sandbox::networks;
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::operation::{Exit, ExitCause, Operation};
-use crate::lifecycle::reason;
 use crate::lifecycle::rules::Phase;
 use crate::lifecycle::spec::Check;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{StepId, TraceId};
+use crate::lifecycle::{key, reason};
 
 #[derive(Default)]
 pub struct StageState {
@@ -92,7 +92,7 @@ impl StageState {
                 let begin = operation.start.or_at(operation.start.best + Micros::millis(50));
                 let ends = answer.networks.iter().map(|it| (&*it.interface, &*it.name, Bounds::file(it.ready)));
                 operation.parts = networks(begin, ends, false);
-                operation.set_known("podspan.sandbox.id", (action == Action::RunSandbox).then_some(&*answer.id));
+                operation.set_known(key::SANDBOX_ID, (action == Action::RunSandbox).then_some(&*answer.id));
                 operation.attributes.extend(answer.attributes.into_iter().map(|(key, value)| (key.into(), value)));
             }
             Err(message) => _ = operation.fail(reason::classify(&operation.kind.clone(), &message), &message),

@@ -249,15 +249,10 @@ impl Engine {
         tracked.forget = if in_the_api { None } else { tracked.forget.or(Some(self.now + MEMORY)) };
         if matches!(tracked.pod.state, TrackingState::Starting(_)) {
             if tracked.pod.is_over() {
-                let unheard = tracked.pod.ended_unheard();
-                let usual = self.now + if unheard { CATCHING_UP } else { SETTLING + delay };
-                let complete = tracked.pod.complete_since(&self.node).filter(|_| !unheard);
-                let prompt = complete.map(|since| (since + SETTLING).max(self.now + PROMPT_SETTLING));
-                let prompt = prompt.map(|at| at + delay.min(PROMPT_SETTLING));
                 // A runtime that is polled slowly takes this as its cue for a last look.
                 self.wants_changed |= tracked.finish.is_none() && tracked.wants.is_some() && self.node.polls_images();
-                tracked.finish = first_of([tracked.finish.or(Some(usual)), prompt]);
-                if unheard && self.settings.progress && tracked.wants.is_none() {
+                tracked.finish = finish_time(tracked, &self.node, self.now, delay);
+                if tracked.pod.ended_unheard() && self.settings.progress && tracked.wants.is_none() {
                     tracked.wants = Some(PodWants::default());
                     self.wants_changed = true;
                 }
@@ -416,4 +411,13 @@ fn pull_under_way(startup: &Startup) -> Option<(String, String)> {
     let spec = &startup.subject.spec;
     let image = &spec.containers.iter().find(|container| container.name == pull.subject)?.image;
     Some((format!("{}/{}", spec.namespace, spec.name), super::image::canonical(image)))
+}
+
+/// When to report a startup that is over. A later fact can only bring that forward. `delay` is the busy node's.
+fn finish_time(tracked: &Tracked, node: &Node, now: Time, delay: Micros) -> Option<Time> {
+    if tracked.pod.ended_unheard() {
+        return tracked.finish.or(Some(now + CATCHING_UP));
+    }
+    let prompt = tracked.pod.complete_since(node).map(|since| (since + SETTLING).max(now + PROMPT_SETTLING));
+    first_of([tracked.finish.or(Some(now + SETTLING + delay)), prompt.map(|at| at + delay.min(PROMPT_SETTLING))])
 }

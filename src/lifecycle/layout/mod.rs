@@ -14,7 +14,7 @@ use super::startup::Trigger;
 use super::time::Time;
 use super::trace::Outcome;
 use super::{kind, reason};
-use crate::lifecycle::trace::UNFINISHED;
+use crate::lifecycle::key;
 
 /// What there is to lay out: a node's evidence, the calls of `run`, or a startup with something changed.
 pub trait Operations {
@@ -146,7 +146,7 @@ pub fn confine(step: &mut Operation, from: Time, until: Time, ending: Ending) {
         step.end = Some(Bounds::signal(until, step.start.source));
         match ending {
             _ if kind::is_wait(&step.kind) || step.kind == kind::TEARDOWN || step.failure.is_some() => {}
-            Ending::Completes => _ = step.set(UNFINISHED, true),
+            Ending::Completes => _ = step.set(key::UNFINISHED, true),
             _ => _ = step.fail(reason::INTERRUPTED, ""),
         }
     }

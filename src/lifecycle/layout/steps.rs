@@ -6,10 +6,10 @@ use std::ops::Range;
 use super::{Ending, PodAttempt, confine, critical_path};
 use crate::lifecycle::bounds::Bounds;
 use crate::lifecycle::fact::{ReportedStep, Source};
-use crate::lifecycle::kind;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Step, StepId, TraceId, Value};
+use crate::lifecycle::{key, kind};
 
 /// The most steps in one trace. Past it, those that matter least to its length are counted and left out.
 pub const STEP_LIMIT: usize = 400;
@@ -121,7 +121,7 @@ impl Flattener {
         let attempt = earlier.saturating_add(1);
         *earlier = earlier.saturating_add(count);
         if count > 1 {
-            attributes.push(("podspan.attempts".into(), i64::from(count).into()));
+            attributes.push((key::ATTEMPTS.into(), i64::from(count).into()));
         }
         let id = self.trace.step_id(&kind, &subject, attempt);
         // A step whose start is a guess must not pass for a measured one.
