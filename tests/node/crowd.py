@@ -10,6 +10,7 @@ from step import Step
 from verdict import Verdict
 from verdict import instant as instant
 
+BURST = 100
 CACHED = "localhost:5000/app:1"
 READY_LINES = 'jsonpath={.metadata.name} {.status.conditions[?(@.type=="Ready")].status}{"\\n"}'
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -39,6 +40,12 @@ Command = Sequence[str | Path]
 def kubelet_time(line: str) -> float:
     """The time of a line of the kubelet's log, which has no year."""
     return datetime.strptime(f"{datetime.now().year}{line[1:21]}", "%Y%m%d %H:%M:%S.%f").timestamp()
+
+
+def container_starts(log: str) -> dict[str, float]:
+    """By container id: when containerd's log says that `StartContainer` returned."""
+    lines = re.findall(r'time="(\S+)".*StartContainer for \\"(\w+)\\" returns', log)
+    return {container: datetime.fromisoformat(at).timestamp() for at, container in lines}
 
 
 def wait_for(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
@@ -260,6 +267,14 @@ class Receiver(Process):
     def last_screen(self) -> str:
         self.stop()
         return (self.folder / "screen").read_text()
+
+
+def start_jaeger(lab: Lab, folder: Path) -> tuple[str, str]:
+    """Returns the URLs of its OTLP receiver and of its API."""
+    jaeger = Process(lab, [sys.executable, HERE.parent / "deploy/jaeger_bridge.py"], folder / "jaeger.log")
+    jaeger.wait_until(lambda: "Jaeger: " in jaeger.log.read_text(), "Jaeger was up")
+    otlp, api = re.findall(r"http://\S+", jaeger.log.read_text())
+    return otlp, api
 
 
 @contextmanager

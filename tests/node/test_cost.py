@@ -15,13 +15,14 @@ import pytest
 
 import crowd
 import usage
+from crowd import BURST
 from harness import Agent, Lab, Receiver, running_lab, wait_for
 
 pytestmark = pytest.mark.cost
 
-BURST = 100
 MINUTE = 60
 WAIT_SECONDS = 20
+WATCH_SECONDS = 50
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Node:
     lab: Lab
     agent: Agent
     receiver: Receiver
+    began: float
 
     def costs(self, meanwhile: Callable[[], object], *others: Agent) -> list[Cost]:
         components = [usage.component(self.lab, name) for name in ("kubelet", "containerd")]
@@ -88,9 +90,10 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Node]:
     with running_lab(LAB_VERBOSITY="2") as lab:
         receiver = Receiver(lab, folder, "http/protobuf", 4310, "burst")
         flags = ("--kubeconfig", usage.state_folder(lab) / usage.AUDITED, "--pod-events")
+        began = time.monotonic()
         agent = Agent(lab, folder, *flags, environment=receiver.environment | {"OTEL_METRICS_EXPORTER": "otlp"})
         crowd.warm_up(lab)
-        yield Node(lab, agent, receiver)
+        yield Node(lab, agent, receiver, began)
         agent.stop()
 
 
@@ -135,8 +138,9 @@ def test_an_ordinary_start_costs_no_request_and_its_trace_comes_at_once(node: No
     delays = [max(arrival for arrival, _ in node.receiver.spans(name)) - at for name, at in ready.items()]
     print(f"\nReady to trace delivered: median {statistics.median(delays):.2f} s, at most {max(delays):.2f} s")
 
-    assert usage.requests(node.lab)[0] == "list pods"
-    assert set(usage.requests(node.lab)[1:]) == {"watch pods"}
+    first, *rest = usage.requests(node.lab)
+    assert (first, set(rest)) == ("list pods", {"watch pods"})
+    assert len(rest) <= 1 + (time.monotonic() - node.began) // WATCH_SECONDS
     assert statistics.median(delays) <= 0.3
 
 
@@ -174,13 +178,17 @@ def test_beside_110_running_pods_it_is_idle(node: Node) -> None:
                     lab.get(f"http://{node.agent.metrics_address}/{path}")
 
     [cost] = node.costs(as_the_chart_probes_and_scrapes)
-    # The Events on the burst's slowest pods are still going out.
-    requests = set(usage.requests(lab)[asked:]) - {"create events"}
+    requests = usage.requests(lab)
+    told = lab.run(
+        "kubectl", "get", "events", "--field-selector", "reason=SlowStartup", "-o", "jsonpath={..involvedObject.name}"
+    ).split()
     print(f"\nidle: {cost}")
     node.clear()
 
     assert cost.cores < 0.001
-    assert requests == {"watch pods"}
+    # The Events on the burst's slowest pods are still going out, each with one request.
+    assert set(requests[asked:]) - {"create events"} == {"watch pods"}
+    assert requests.count("create events") <= len(set(told))
 
 
 def test_a_burst_of_full_pods_and_their_deletion_cost_little(node: Node) -> None:

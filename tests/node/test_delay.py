@@ -10,7 +10,7 @@ import pytest
 
 import crowd
 import usage
-from harness import Agent, Lab, kubelet_time, running_lab
+from harness import Agent, Lab, container_starts, kubelet_time, running_lab
 
 pytestmark = pytest.mark.cost
 
@@ -35,8 +35,8 @@ def take_turn(lab: Lab, folder: Path, state: str, prefix: str) -> None:
         lines.seek(0, 2)
         for pod in crowd.plain(prefix, PODS_IN_A_TURN):
             crowd.create(lab, [pod])
-            deadline = time.monotonic() + 30
-            while not re.search("StartContainer for .* returns", lines.read()):
+            deadline, written = time.monotonic() + 30, ""
+            while not container_starts(written := written + lines.read()):
                 assert time.monotonic() < deadline, pod
                 time.sleep(0.02)
     if state != "absent":
@@ -48,11 +48,8 @@ def seconds_to_start(lab: Lab) -> dict[str, float]:
     lab.run("kubectl", "wait", "--for", "condition=Ready", "pods", "--all")
     logs = usage.state_folder(lab) / "log"
     arrivals = re.findall(r'^(.*"SyncLoop ADD".*"default/(\S+)".*)', (logs / "kubelet.log").read_text(), re.M)
-    starts = re.findall(r'time="(\S+)".*StartContainer for \\"(\w+)\\" returns', (logs / "containerd.log").read_text())
-    arrived, started = (
-        {name: kubelet_time(line) for line, name in arrivals},
-        {it: crowd.instant(at) for at, it in starts},
-    )
+    arrived = {name: kubelet_time(line) for line, name in arrivals}
+    started = container_starts((logs / "containerd.log").read_text())
     pods = json.loads(lab.run("kubectl", "get", "pods", "-o", "json"))["items"]
     containers = {pod["metadata"]["name"]: pod["status"]["containerStatuses"][0]["containerID"] for pod in pods}
     return {name: started[container.split("/")[-1]] - arrived[name] for name, container in containers.items()}

@@ -10,11 +10,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 import crowd
 import usage
+from crowd import BURST
 from harness import HERE, NO_COLLECTOR, PODSPAN, Agent, Lab, Receiver, running_lab, wait_for
 
 pytestmark = pytest.mark.cost
 
-BURST = 100
 QUEUE_BYTES = 4 << 20
 
 

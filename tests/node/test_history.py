@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 
 import crowd
 from cluster import Release, installed
-from harness import HERE, PODSPAN, ClusterService, Lab, Process, running_lab, wait_for
+from harness import PODSPAN, ClusterService, Lab, running_lab, start_jaeger, wait_for
 from workloads import explained
 
 SLOW_PROBE = {"command": ["sh", "-c", "sleep 1; exec httpd -f -p 8080"]} | {
@@ -37,9 +36,7 @@ class Company:
 def company(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Company]:
     folder = tmp_path_factory.mktemp("history")
     with running_lab(LAB_VERBOSITY="2") as lab:
-        jaeger = Process(lab, [sys.executable, HERE.parent / "deploy/jaeger_bridge.py"], folder / "jaeger.log")
-        jaeger.wait_until(lambda: "Jaeger: " in jaeger.log.read_text(), "Jaeger was up")
-        otlp, ui = re.findall(r"http://\S+", jaeger.log.read_text())
+        otlp, ui = start_jaeger(lab, folder)
         # Jaeger listens on the node's loopback.
         settings = ["hostNetwork=true", f"otlp.endpoint={otlp}", "stuckAfter=15s", "users.groups={oncall}"]
         with installed(lab, folder, *settings, "podEvents.enabled=true", "podEvents.slowerThan=3s") as release:

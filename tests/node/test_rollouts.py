@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,7 +11,16 @@ from pathlib import Path
 import pytest
 
 import crowd
-from harness import HERE, PODSPAN, Agent, ClusterService, Lab, Process, running_lab, side_by_side, wait_for
+from harness import (
+    PODSPAN,
+    Agent,
+    ClusterService,
+    Lab,
+    running_lab,
+    side_by_side,
+    start_jaeger,
+    wait_for,
+)
 from workloads import explained, first_finding, install, manifest, rolled_out, shares, workload
 
 AGENT = "http://127.0.0.1:9465"
@@ -68,9 +76,7 @@ def start_service(lab: Lab, folder: Path, export: dict[str, str]) -> ClusterServ
 def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
     folder = tmp_path_factory.mktemp("rollouts")
     with running_lab(LAB_VERBOSITY="2") as lab:
-        jaeger = Process(lab, [sys.executable, HERE.parent / "deploy/jaeger_bridge.py"], folder / "jaeger.log")
-        jaeger.wait_until(lambda: "Jaeger: " in jaeger.log.read_text(), "Jaeger was up")
-        otlp, ui = re.findall(r"http://\S+", jaeger.log.read_text())
+        otlp, ui = start_jaeger(lab, folder)
         export = {"OTEL_EXPORTER_OTLP_ENDPOINT": otlp}
         Agent(lab, folder, "--record", folder / "node.jsonl", environment=export)
         crowd.warm_up(lab)

@@ -8,11 +8,10 @@ import pytest
 
 import crowd
 import usage
+from crowd import BURST
 from harness import Agent, running_lab, wait_for
 
 pytestmark = pytest.mark.cost
-
-BURST = 100
 
 
 @dataclass

@@ -11,7 +11,7 @@ import pytest
 import crowd
 import usage
 from cluster import Release, import_image
-from harness import PODSPAN, Lab, kubelet_time, running_lab, sum_of, wait_for
+from harness import PODSPAN, Lab, container_starts, kubelet_time, running_lab, sum_of, wait_for
 from workloads import explained, first_finding, install, manifest, shares
 
 ALLOCATABLE_MILLICORES = 800
@@ -47,11 +47,9 @@ def true_waits(lab: Lab) -> tuple[float, float]:
     unavailable = listened = 0.0
     for pod in json.loads(lab.run("kubectl", "get", "pods", "-l", "app=web", "-o", "json"))["items"]:
         container = pod["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
-        started = re.search(rf'time="(\S+)".*StartContainer for \\"{container}\\" returns', logs["containerd"])
         passed = re.search(rf'^.*status="ready" pod="default/{pod["metadata"]["name"]}"', logs["kubelet"], re.M)
-        assert started
         assert passed
-        listened += kubelet_time(passed[0]) - crowd.instant(started[1]) - LISTENS_AFTER
+        listened += kubelet_time(passed[0]) - container_starts(logs["containerd"])[container] - LISTENS_AFTER
         # The controller counts from the condition's time, which is cut to whole seconds.
         [ready] = [it["lastTransitionTime"] for it in pod["status"]["conditions"] if it["type"] == "Ready"]
         unavailable += crowd.instant(ready) + MIN_READY_SECONDS - kubelet_time(passed[0])
