@@ -45,6 +45,23 @@ def varied(prefix: str, count: int) -> list[dict]:
     return [pod(f"{prefix}-{number}", **settings(number)) for number in range(count)]
 
 
+def probed(name: str, script: str) -> dict:
+    probe = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
+    return pod(name, container={"command": ["sh", "-c", script], "readinessProbe": probe})
+
+
+def stuck() -> list[dict]:
+    """Ten that never turn Ready."""
+    absent = {"name": "absent", "configMap": {"name": "absent"}}
+    mounting = {"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}
+    return [
+        *(probed(f"never-listens-{n}", "sleep inf") for n in range(3)),
+        *(probed(f"wrong-port-{n}", "exec httpd -f -p 8080") for n in range(3)),
+        *(pod(f"no-image-{n}", image="localhost:5000/app:missing") for n in range(2)),
+        *(pod(f"no-volume-{n}", container=mounting, volumes=[absent]) for n in range(2)),
+    ]
+
+
 def names(pods: Iterable[dict]) -> list[str]:
     return [each["metadata"]["name"] for each in pods]
 

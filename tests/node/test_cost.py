@@ -15,7 +15,7 @@ import pytest
 
 import crowd
 import usage
-from crowd import BURST
+from crowd import BURST, probed
 from harness import Agent, Lab, Receiver, running_lab, wait_for
 
 pytestmark = pytest.mark.cost
@@ -95,11 +95,6 @@ def node(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Node]:
         crowd.warm_up(lab)
         yield Node(lab, agent, receiver, began)
         agent.stop()
-
-
-def probed(name: str, script: str) -> dict:
-    probe = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
-    return crowd.pod(name, container={"command": ["sh", "-c", script], "readinessProbe": probe})
 
 
 def test_waiting_for_a_probe_is_cheap_and_the_opening_still_exact(tmp_path: Path, node: Node) -> None:
@@ -223,19 +218,11 @@ def test_a_burst_of_full_pods_and_their_deletion_cost_little(node: Node) -> None
 
 
 def test_every_poller_backs_off_for_stuck_pods(node: Node, tmp_path: Path) -> None:
-    absent = {"name": "absent", "configMap": {"name": "absent"}}
-    mounting = {"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}
-    pods = [
-        *(probed(f"never-listens-{n}", "sleep inf") for n in range(3)),
-        *(probed(f"wrong-port-{n}", "exec httpd -f -p 8080") for n in range(3)),
-        *(crowd.pod(f"no-image-{n}", image="localhost:5000/app:missing") for n in range(2)),
-        *(crowd.pod(f"no-volume-{n}", container=mounting, volumes=[absent]) for n in range(2)),
-    ]
     # The kubelet clears up after the burst for a while, which would flatter the ratio.
     wait_for(lambda: not node.lab.run("ls", "/var/lib/kubelet/pods"), "the kubelet to have cleared up", MINUTE)
     # As on CRI-O, which has no event stream.
     polling_agent = Agent(node.lab, tmp_path, "--sources", "pods,cri,files,ports,cgroups,events", number=1)
-    crowd.create(node.lab, pods)
+    crowd.create(node.lab, crowd.stuck())
     time.sleep(MINUTE)
     usual, polling = node.costs(lambda: time.sleep(MINUTE / 2), polling_agent)
     polling_agent.stop()
