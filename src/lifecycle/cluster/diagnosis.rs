@@ -207,9 +207,10 @@ impl Path<'_> {
         Some(Advice { saving: Some(saving), ..handle_sigterm(&[&first.kill.container], "spec.template.spec".into()) })
     }
 
-    /// Each wave falls differently among the kubelet's relists and probes.
+    /// Each wave falls differently among the kubelet's relists and probes. Over several that partly evens out.
     fn around(&self, estimate: Micros) -> Saving {
-        let (usual, margin) = (Saving::around(estimate), Micros::millis(600).times(self.waves().into()));
+        let margin = Micros::millis(600).times(self.waves().into()).max(delays::RELIST);
+        let usual = Saving::around(estimate);
         Saving { estimate, low: usual.low.min(estimate - margin), high: usual.high.max(estimate + margin) }
     }
 

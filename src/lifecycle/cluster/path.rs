@@ -196,7 +196,7 @@ impl<'a> Path<'a> {
 /// Whether the rollout made the pod, or waits for it. Pods of its revision may also have been Ready before it.
 pub fn is_new(rollout: &OpenRollout, pod: &Pod, from: Time) -> bool {
     let ended = pod.ready.or(pod.deleted.map(|(at, _)| at)).or(pod.stopped);
-    pod.latest.hash == rollout.hash && ended.is_none_or(|ended| ended.best > from)
+    pod.latest.hash == rollout.hash && ended.is_none_or(|ended| ended.best >= from)
 }
 
 /// The controller is at work for as long as its acts follow one another. The rest has no explanation.

@@ -28,7 +28,9 @@ pub fn describe(
     let available = |pod: &Pod| pod.ready.map(|ready| ready.best + object.min_ready);
     // The revision that a rollback goes back to is older than the rollback, and a list tells no time of completion.
     let first_pod = new_pods().map(|pod| pod.start.best).filter(|&start| start + Micros::SECOND >= open.start).min();
-    let from = first_pod.filter(|_| open.rebuilt && open.trigger == RolloutTrigger::Rollback).unwrap_or(open.start);
+    // A rebuilt start is a guess within a second, and gives way to a pod that began sooner.
+    let is_rollback = open.trigger == RolloutTrigger::Rollback;
+    let from = first_pod.filter(|&start| open.rebuilt && (is_rollback || start < open.start)).unwrap_or(open.start);
     let last_pod = new_pods().filter_map(available).max().filter(|_| open.complete.is_some_and(|(_, listed)| listed));
     let until = last_pod.map_or(until, |last| last.min(until)).max(from);
 

@@ -279,6 +279,23 @@ fn a_rollout_that_came_and_went_in_a_gap_waits_for_the_list_of_pods() {
 }
 
 #[test]
+fn after_a_restart_a_pod_that_was_ready_in_the_rollouts_first_second_is_still_its_own() {
+    let mut story = Story::new();
+    story.engine = ClusterEngine::new(Micros::seconds(300));
+    story.tell(3000, "", Object::Listing(DEPLOYMENT.into()));
+    story.workload(3000, |it| (it.min_ready, it.available, it.rolled_out) = (Micros::seconds(4), 0, Some(false)));
+    story.revision_again(3000, 2, "2", 0).tell(3000, "", Object::Listed(DEPLOYMENT.into()));
+    story.tell(3000, "", Object::Listing(POD.into()));
+    story.pod(3000, "new", |it| (it.created, it.node, it.ready) = (at(0), "a".into(), Some(at(0))));
+    story.tell(3000, "", Object::Listed(POD.into()));
+    let rollout = story.workload(4010, |it| (it.available, it.rolled_out) = (1, Some(true))).finished(6000);
+    assert_eq!((rollout.start, rollout.subject.waves, shares(&rollout)), (at(0), 1, vec![("wait.min_ready", 3)]));
+    // With one wave, the next rollout's pod can be Ready a whole relist sooner or later.
+    let saving = rollout.advice[0].saving.unwrap();
+    assert_eq!([saving.estimate - saving.low, saving.high - saving.estimate], [Micros::SECOND; 2]);
+}
+
+#[test]
 fn an_update_is_no_rollback_although_the_api_servers_clock_is_behind() {
     let mut story = Story::new();
     story.workload(0, |it| it.generation = 2).revision_again(10, 2, "2", -5000);
