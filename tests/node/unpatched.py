@@ -65,9 +65,9 @@ def start(agent: Agent, named: dict[str, dict]) -> dict[str, dict]:
     return startups
 
 
-def try_advice(agent: Agent, label: str, templates: list[dict], *judged: str) -> list[Trial]:
+def try_advice(agent: Agent, label: str, templates: list[dict], *judged: str, runs: int = RUNS) -> list[Trial]:
     trials = {name: Trial(f"{label} (`{name}`)") for name in judged}
-    for run in range(RUNS):
+    for run in range(runs):
         original, changed = edition(templates, f"-{run}a"), edition(templates, f"-{run}b")
         before = start(agent, original)
         for name in trials:
@@ -79,7 +79,8 @@ def try_advice(agent: Agent, label: str, templates: list[dict], *judged: str) ->
 
 
 def init_chain(agent: Agent) -> list[Trial]:
-    return try_advice(agent, "init-chain", scenario("init-chain"), "chain")
+    """Each of its starts varies by a relist, which is twice the range promised, so its median needs more runs."""
+    return try_advice(agent, "init-chain", scenario("init-chain"), "chain", runs=2 * RUNS + 1)
 
 
 def pulls(agent: Agent) -> list[Trial]:
