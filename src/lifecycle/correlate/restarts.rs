@@ -57,7 +57,10 @@ fn lost_sandboxes(spec: &PodSpec, pod: &Evidence) -> Vec<Restart> {
     let lost = |at: Bounds| Restart { at, trigger: Trigger::SandboxLost };
     let sandboxes = pod.sandboxes.all();
     if sandboxes.is_empty() && stopping::replaces_a_lost_sandbox(spec, true) {
+        // A static pod's status also lacks a sandbox once its manifest is removed, and shows no deletion until later.
+        let is_replaced = spec.mirror.is_none() || pod.status.shows_a_sandbox();
         return times(&pod.status.sandbox_losses)
+            .filter(|_| is_replaced)
             .map(|seen| lost(pod.status.decided(StatusObservation::at(seen))))
             .collect();
     }

@@ -129,6 +129,10 @@ impl StatusEvidence {
         }
     }
 
+    pub fn shows_a_sandbox(&self) -> bool {
+        self.latest.is_some_and(|(_, has_sandbox, _)| has_sandbox)
+    }
+
     /// What the watch delivered at `seen` may be as old as `since`.
     pub fn note_backlog(&mut self, since: Time, seen: Time) {
         let (from, until) = self.backlog.unwrap_or((since, seen));

@@ -114,3 +114,11 @@ fn a_static_pod_waits_for_its_earlier_version_and_then_for_the_kubelets_retry() 
     assert_eq!(waits, [vec![7202], vec![7541], vec![]]);
     assert_eq!(startup.findings[0].code, "predecessor_stopping");
 }
+
+#[test]
+fn a_static_pod_whose_manifest_is_removed_has_lost_no_sandbox() {
+    let outputs = replay("static-removed");
+    let finished = outputs.iter().filter(|output| matches!(output, Output::Finished(_))).map(Output::startup);
+    let of_it = finished.filter(|startup| startup.subject.spec.name == "fixed-lab-node");
+    assert_eq!(Vec::from_iter(of_it.map(|it| (it.outcome.name(), it.subject.restart))), [("ready", None); 3]);
+}
