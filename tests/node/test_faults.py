@@ -172,6 +172,30 @@ def test_on_a_new_node_recent_pods_are_rebuilt_and_old_ones_are_not(node: Node) 
     assert missing_despite_evidence(node.judge(done + starting, startups(agent))) == []
 
 
+def test_a_watch_that_has_expired_is_begun_again(node: Node) -> None:
+    lab, pods = node.lab, crowd.varied("expired", 5)
+    agent = node.agent("--kubeconfig", usage.state_folder(lab) / usage.AUDITED, "--stuck-after", "10s")
+    asked = len(usage.requests(lab))
+    # A new API server has no history from before its start, and the agent sleeps through the refusals.
+    agent.freeze()
+    for batch in (pods[:2], pods[2:4]):
+        crowd.create(lab, batch)
+        node.take_away("apiserver", 0)
+    crowd.create(lab, pods[4:])
+    crowd.await_ready(lab, pods)
+    time.sleep(5)
+    agent.thaw()
+    await_count(agent, len(pods))
+
+    assert [request for request in usage.requests(lab)[asked:] if "pods" in request] == [
+        "watch pods",
+        "list pods",
+        "watch pods",
+    ]
+    assert node.judge(pods, startups(agent)).missing == []
+    assert (agent.sum("podspan_stuck_startups_total"), agent.log.read_text().count("WARN")) == (0, 1)
+
+
 @pytest.mark.parametrize(
     ("component", "seconds"),
     [
@@ -200,30 +224,6 @@ def test_a_component_goes_away(node: Node, component: str, seconds: int) -> None
     verdict = node.judge(caught + later, startups(agent))
     assert [step for step in verdict.missing if "-later-" in step] == []
     wait_for(lambda: node.receiver.roots(prefix) == dict.fromkeys(crowd.names(caught + later), 1), "the traces")
-
-
-def test_a_watch_that_has_expired_is_begun_again(node: Node) -> None:
-    lab, pods = node.lab, crowd.varied("expired", 5)
-    agent = node.agent("--kubeconfig", usage.state_folder(lab) / usage.AUDITED, "--stuck-after", "10s")
-    asked = len(usage.requests(lab))
-    # A new API server has no history from before its start, and the agent sleeps through the refusals.
-    agent.freeze()
-    for batch in (pods[:2], pods[2:4]):
-        crowd.create(lab, batch)
-        node.take_away("apiserver", 0)
-    crowd.create(lab, pods[4:])
-    crowd.await_ready(lab, pods)
-    time.sleep(5)
-    agent.thaw()
-    await_count(agent, len(pods))
-
-    assert [request for request in usage.requests(lab)[asked:] if "pods" in request] == [
-        "watch pods",
-        "list pods",
-        "watch pods",
-    ]
-    assert node.judge(pods, startups(agent)).missing == []
-    assert (agent.sum("podspan_stuck_startups_total"), agent.log.read_text().count("WARN")) == (0, 1)
 
 
 def test_a_silent_watch_is_noticed_within_a_minute_and_loses_nothing(node: Node) -> None:
