@@ -286,7 +286,8 @@ def test_a_pod_waits_for_a_node_to_be_added(cluster: Cluster) -> None:
     crowd.create(lab, [announcement])
     lab.run("./lab", "add-node", "5", "4")
     cluster.kubectl("wait", "--for", "condition=Ready", "pod/early")
-    # As on a real node, the agent comes after the first pods.
+    # As on a real node, the agent comes after the first pods, and finds none still starting.
+    cluster.kubectl("wait", "--for", "condition=Ready", "pods", "--field-selector", "spec.nodeName=lab-node-2")
     folder = cluster.folder / "second"
     folder.mkdir()
     Agent(lab.node(2), folder, "--api-listen", "0.0.0.0:9465", "--record", folder / "node.jsonl")

@@ -188,7 +188,7 @@ impl Engine {
         let pods = self.pods.all().filter_map(|(uid, tracked)| Some((uid, tracked.wants.as_ref()?)));
         std::mem::take(&mut self.wants_changed).then(|| Wants {
             stopping: self.pods.all().filter(|(_, it)| it.stop_due.is_some()).map(|(uid, _)| uid.clone()).collect(),
-            node_boot: self.node.boot.is_none() && self.pods.starting().any(|(_, it)| it.pod.waited_for_a_node()),
+            node_boot: self.pods.starting().any(|(_, it)| it.pod.awaits_boot(&self.node)),
             ..PodWants::gather(pods, |image| self.is_in_use(image))
         })
     }
@@ -252,7 +252,8 @@ impl Engine {
                 // A runtime that is polled slowly takes this as its cue for a last look.
                 self.wants_changed |= tracked.finish.is_none() && tracked.wants.is_some() && self.node.polls_images();
                 tracked.finish = finish_time(tracked, &self.node, self.now, delay);
-                if tracked.pod.ended_unheard() && self.settings.progress && tracked.wants.is_none() {
+                let lacks_evidence = tracked.pod.ended_unheard() || tracked.pod.awaits_boot(&self.node);
+                if lacks_evidence && self.settings.progress && tracked.wants.is_none() {
                     tracked.wants = Some(PodWants::default());
                     self.wants_changed = true;
                 }

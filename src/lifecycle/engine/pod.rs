@@ -144,10 +144,11 @@ impl Pod {
         self.spec.as_deref().filter(|spec| waits && spec.mirror.is_some())
     }
 
-    /// Whether it waited long enough to be scheduled for the node's own start to matter.
-    pub fn waited_for_a_node(&self) -> bool {
+    /// Whether it waited long enough to be scheduled for the node's own start to matter, and that is not yet known.
+    pub fn awaits_boot(&self, node: &Node) -> bool {
         let waited = |spec: &PodSpec| correlate::arrival(spec, &self.evidence).best.since(spec.created);
-        self.spec.as_ref().is_some_and(|spec| spec.mirror.is_none() && waited(spec) > Micros::seconds(3))
+        node.boot.is_none()
+            && self.spec.as_ref().is_some_and(|spec| spec.mirror.is_none() && waited(spec) > Micros::seconds(3))
     }
 
     /// Decides whether a pod that is new to the engine is starting, or did so long ago.
@@ -220,7 +221,7 @@ impl Pod {
             let mut probes = [container.startup_probe, container.readiness_probe].into_iter().flatten();
             only.seen.started_in_cri && known.waiting.all().is_empty() && probes.all(is_shown)
         };
-        let went_well = evidence.status.ready.is_some() && evidence.warnings.is_empty();
+        let went_well = evidence.status.ready.is_some() && evidence.warnings.is_empty() && !self.awaits_boot(node);
         evidence.last_sign.filter(|_| went_well && spec.containers.iter().all(is_complete))
     }
 

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use super::story::{SETTINGS, Story, at, outputs};
-use crate::lifecycle::engine::{Engine, Settings};
+use crate::lifecycle::engine::{Engine, Output, Settings};
 use crate::lifecycle::fact::{Claim, ContainerStage, Source, What};
 use crate::lifecycle::spec::Mount;
 use crate::lifecycle::time::Micros;
@@ -158,4 +158,17 @@ fn a_sandbox_whose_request_left_no_sign_begins_where_admission_ended() {
     let outputs = outputs(entries);
     let sandbox = outputs[0].startup().steps.iter().find(|step| step.kind == "sandbox").unwrap();
     assert_eq!((sandbox.start, sandbox.uncertainty.0 / 1000), (at(110), 142));
+}
+
+#[test]
+fn the_nodes_boot_is_asked_for_although_the_pod_that_waited_is_ready_at_first_sight() {
+    let mut story = Story::before_arrival("containers: [{name: app}]");
+    story.arrives(11_000).sandbox("s", 11_020, 11_200).launch("app-0", 11_205).ready(12_000);
+    let mut engine = Engine::new(Settings { progress: true, ..SETTINGS });
+    story.entries().iter().for_each(|entry| engine.handle(at(12_100), &entry.fact));
+    assert!(engine.poll_wants().unwrap().node_boot);
+    engine.advance(at(12_550));
+    assert!(std::iter::from_fn(|| engine.poll_output()).all(|output| !matches!(output, Output::Finished(_))));
+    engine.advance(at(13_000));
+    assert!(!engine.poll_wants().unwrap().node_boot);
 }
