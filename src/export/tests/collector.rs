@@ -1,5 +1,5 @@
 //! An OTLP receiver on loopback that speaks both protocols on one port and answers from a script.
-//! `tests/collector.rs` includes this file too, so it names nothing of the crate.
+//! `tests/command/collector.rs` includes this file too, so it names nothing of the crate.
 
 use std::collections::VecDeque;
 use std::io::Read;

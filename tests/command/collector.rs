@@ -2,8 +2,8 @@
 #![cfg(target_os = "linux")]
 
 #[expect(dead_code, reason = "the unit tests use the rest")]
-#[path = "../src/export/tests/collector.rs"]
-mod collector;
+#[path = "../../src/export/tests/collector.rs"]
+mod fake;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -14,7 +14,7 @@ use futures::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{sleep, timeout};
 
-use self::collector::{Answer, Collector, UNAVAILABLE};
+use self::fake::{Answer, Collector, UNAVAILABLE};
 
 const PROTOCOLS: [&str; 2] = ["grpc", "http/protobuf"];
 /// Only a broken test waits this long.
@@ -69,7 +69,7 @@ impl Drop for Demo {
 
 /// The chart's, or else Kubernetes' default.
 fn grace_period() -> Duration {
-    let manifest = include_str!("../deploy/podspan.yaml");
+    let manifest = include_str!("../../deploy/podspan.yaml");
     let stated = manifest.lines().find_map(|line| line.trim().strip_prefix("terminationGracePeriodSeconds:"));
     Duration::from_secs(stated.map_or(30, |seconds| seconds.trim().parse().unwrap()))
 }

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-const SHOP: &str = include_str!("recordings/shop.jsonl");
-const CHAIN: &str = include_str!("recordings/init-chain.jsonl");
+const SHOP: &str = include_str!("../recordings/shop.jsonl");
+const CHAIN: &str = include_str!("../recordings/init-chain.jsonl");
 
 /// The exit status, the output and the errors. `before` is also the standard input.
 fn podspan(arguments: &str, before: &str, after: &str) -> (i32, String, String) {
@@ -89,7 +89,7 @@ fn a_recording_equals_its_document_however_either_was_saved() {
 
 #[test]
 fn new_and_vanished_workloads_and_restarts_stand_apart() {
-    let (status, out, _) = compare("", CHAIN, include_str!("recordings/lost-sandbox.jsonl"));
+    let (status, out, _) = compare("", CHAIN, include_str!("../recordings/lost-sandbox.jsonl"));
     assert_eq!(status, 0);
     insta::assert_snapshot!(out.replace("    before      after     change  step\n", ""), @r"
     default/chain: gone, 1 before
@@ -140,7 +140,7 @@ fn budgets_break_just_past_their_limits() {
 
 #[test]
 fn a_startup_that_failed_or_never_finished_breaks_any_budget() {
-    let failures = include_str!("recordings/never-ready.jsonl");
+    let failures = include_str!("../recordings/never-ready.jsonl");
     assert_eq!(compare("", failures, failures).0, 0);
     assert_eq!(compare("--max-total 1h", failures, CHAIN).0, 0);
     let (status, out, _) = compare("--max-total 1h", CHAIN, failures);

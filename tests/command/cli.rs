@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Output, Stdio};
 
-const SHOP: &str = include_str!("recordings/shop.jsonl");
+const SHOP: &str = include_str!("../recordings/shop.jsonl");
 
 fn podspan(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_podspan"));
@@ -118,7 +118,7 @@ fn startups(document: &str) -> Vec<serde_json::Value> {
 
 #[test]
 fn joined_recordings_give_what_each_gives_alone() {
-    let other = include_str!("recordings/retries.jsonl");
+    let other = include_str!("../recordings/retries.jsonl");
     let sorted = |mut all: Vec<serde_json::Value>| {
         all.sort_by_key(|startup| startup["traceId"].to_string());
         all
