@@ -9,15 +9,13 @@ use super::what_if::{self, Cut};
 use crate::lifecycle::fact::Source;
 use crate::lifecycle::layout::PodAttempt;
 use crate::lifecycle::operation::{Operation, Resources};
-use crate::lifecycle::rules::delays::{FIRST_PROBE, RELIST};
+use crate::lifecycle::rules::delays::{CPU_PERIOD, FIRST_PROBE, RELIST};
 use crate::lifecycle::rules::{Phase, Plan, Unit, probes};
 use crate::lifecycle::spec::{Check, Container, FsGroupPolicy, Handler, PodSpec, Probe, Role};
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::trace::{Advice, Edit, Saving};
 use crate::lifecycle::{code, kind};
 
-/// The kubelet's default `cpuCFSQuotaPeriod`.
-const CPU_PERIOD: Micros = Micros::millis(100);
 /// Smaller savings are lost in the kubelet's own jitter.
 const WORTHWHILE: Micros = Micros::millis(300);
 /// Each candidate costs a pass over the plan, so a pod with more containers than this gets no advice.

@@ -3,6 +3,7 @@
 use crate::lifecycle::evidence::Instance;
 use crate::lifecycle::fact::Usage;
 use crate::lifecycle::operation::{Operation, Resources};
+use crate::lifecycle::rules::delays::CPU_PERIOD;
 use crate::lifecycle::spec::Container;
 use crate::lifecycle::time::{Micros, Time};
 use crate::lifecycle::{key, kind};
@@ -11,7 +12,7 @@ use crate::lifecycle::{key, kind};
 const WORKLOAD_STEPS: [&str; 5] = [kind::POST_START, kind::INIT, kind::STARTUP_PROBE, kind::READINESS_PROBE, kind::RUN];
 /// Samples are this far apart at first, and later a tenth of the container's age.
 const SAMPLING: Micros = Micros::millis(500);
-/// Samples do not fall on the edges of the limit's periods, so its full use can look like this share.
+/// The kernel enforces a limit only at its ticks, so its full use can look like this share.
 const NEARLY_ALL: f64 = 0.9;
 /// A container that has used less than a twentieth of a core for this long is waiting, not working.
 const IDLE: Micros = Micros::seconds(5);
@@ -99,10 +100,15 @@ fn counters_at_start(instance: &Instance, started: Time) -> Option<Usage> {
 fn time_at_the_limit(instance: &Instance, limit: f64, from: Time, until: Time) -> Micros {
     let samples = instance.usage.iter().map(|(at, usage)| (*at, usage.cpu));
     let earlier = instance.started.map(|started| (started.best, Micros::ZERO)).into_iter().chain(samples.clone());
-    let full = earlier.zip(samples).filter(|((begin, before), (end, after))| {
-        limit > 0.0 && (*after - *before).as_seconds() >= NEARLY_ALL * limit * end.since(*begin).as_seconds()
+    let intervals = Vec::from_iter(earlier.zip(samples).map(|((begin, before), (end, after))| {
+        (begin, end, (after - before).as_seconds() - NEARLY_ALL * limit * end.since(begin).as_seconds())
+    }));
+    // A period's quota is used in one burst, which can fall on the other side of a sample.
+    let burst = |index: usize| intervals.get(index).map_or(0.0, |it| it.2.min(limit * CPU_PERIOD.as_seconds()));
+    let full = intervals.iter().enumerate().filter(|&(index, (_, _, surplus))| {
+        limit > 0.0 && surplus + index.checked_sub(1).map_or(0.0, burst).max(burst(index + 1)).max(0.0) >= 0.0
     });
-    full.map(|((begin, _), (end, _))| end.min(until).since(begin.max(from))).sum()
+    full.map(|(_, &(begin, end, _))| end.min(until).since(begin.max(from))).sum()
 }
 
 /// Whether it is known to have done next to nothing just before `at`.

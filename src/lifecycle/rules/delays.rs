@@ -34,6 +34,8 @@ pub const CRASH_BACKOFF: Backoff = Backoff { first: Micros::seconds(10), most: M
 pub const RUNTIME_CALL: Micros = Micros::seconds(120);
 /// The least time between SIGTERM and SIGKILL. `kuberuntime/kuberuntime_manager.go`, `minimumGracePeriodInSeconds`.
 pub const MINIMAL_GRACE: Micros = Micros::seconds(2);
+/// How often a CPU limit's quota is renewed. `cpuCFSQuotaPeriod` in `apis/config/v1beta1/defaults.go`.
+pub const CPU_PERIOD: Micros = Micros::millis(100);
 /// Measured: a status that is later than this was held up by a dead watch. The lab's slow API reaches 10 s.
 pub const LONGEST_STATUS_UPDATE: Micros = Micros::seconds(60);
 /// Measured: the usual time from the end of a sync until the first probe of a container that it started.

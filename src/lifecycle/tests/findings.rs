@@ -105,6 +105,21 @@ fn throttling_that_the_pods_cgroup_took_is_the_limits_doing_too() {
 }
 
 #[test]
+fn time_at_the_limit_does_not_depend_on_where_the_samples_fall() {
+    let held = |used_by: fn(i64) -> i64| {
+        let mut story = running(&format!("cpu_limit: 100, {}", probe("readiness", "tcp")));
+        for age in (1..=18).map(|sample| sample * 560) {
+            uses(&mut story, 400 + age, Usage { cpu: Micros::millis(used_by(age)), ..Usage::default() });
+        }
+        let startup = &opens(&mut story, 10_400).ready(11_000).startups()[0];
+        Vec::from_iter(startup.findings.iter().map(|it| (it.code, it.time.0 / 100_000)))
+    };
+    // Five or six bursts of 10 ms fall between two samples.
+    assert_eq!(held(|age| (age / 100 + 1) * 10), [("cpu_throttled", 89)]);
+    assert_eq!(held(|age| age * 85 / 1000), [], "it stays under its limit");
+}
+
+#[test]
 fn what_was_used_before_sampling_began_is_given_to_no_step() {
     let probes = format!("cpu_limit: 100, {}, {}", probe("startup", "tcp"), probe("readiness", "tcp"));
     let mut story = running(&probes);
