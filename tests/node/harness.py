@@ -42,6 +42,12 @@ def kubelet_time(line: str) -> float:
     return datetime.strptime(f"{datetime.now().year}{line[1:21]}", "%Y%m%d %H:%M:%S.%f").timestamp()
 
 
+def pod_updates(log: str, kind: str) -> dict[str, float]:
+    """By pod name: when the kubelet's log first says that it received an `ADD`, a `DELETE` or the like."""
+    lines = re.findall(rf'^(.*"SyncLoop {kind}".*"default/([^"]+)".*)', log, re.M)
+    return {name: kubelet_time(line) for line, name in reversed(lines)}
+
+
 def container_starts(log: str) -> dict[str, float]:
     """By container id: when containerd's log says that `StartContainer` returned."""
     lines = re.findall(r'time="(\S+)".*StartContainer for \\"(\w+)\\" returns', log)

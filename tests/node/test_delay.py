@@ -1,7 +1,6 @@
 """Whether the agent, running or frozen, delays pods. docs/figures.md has the figures."""
 
 import json
-import re
 import statistics
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ import pytest
 
 import crowd
 import usage
-from harness import Agent, Lab, container_starts, kubelet_time, running_lab
+from harness import Agent, Lab, container_starts, pod_updates, running_lab
 
 pytestmark = pytest.mark.cost
 
@@ -47,8 +46,7 @@ def seconds_to_start(lab: Lab) -> dict[str, float]:
     """From the kubelet's receiving each pod to its container's start. Ready would add the chance of the next relist."""
     lab.run("kubectl", "wait", "--for", "condition=Ready", "pods", "--all")
     logs = usage.state_folder(lab) / "log"
-    arrivals = re.findall(r'^(.*"SyncLoop ADD".*"default/(\S+)".*)', (logs / "kubelet.log").read_text(), re.M)
-    arrived = {name: kubelet_time(line) for line, name in arrivals}
+    arrived = pod_updates((logs / "kubelet.log").read_text(), "ADD")
     started = container_starts((logs / "containerd.log").read_text())
     pods = json.loads(lab.run("kubectl", "get", "pods", "-o", "json"))["items"]
     containers = {pod["metadata"]["name"]: pod["status"]["containerStatuses"][0]["containerID"] for pod in pods}

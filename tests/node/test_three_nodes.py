@@ -11,7 +11,7 @@ import pytest
 import crowd
 import usage
 from cluster import Release, import_image
-from harness import PODSPAN, Lab, container_starts, kubelet_time, running_lab, sum_of, wait_for
+from harness import PODSPAN, Lab, container_starts, kubelet_time, pod_updates, running_lab, sum_of, wait_for
 from workloads import explained, first_finding, install, manifest, shares
 
 ALLOCATABLE_MILLICORES = 800
@@ -39,13 +39,17 @@ def of_each_replica(release: Release, series: str) -> list[float]:
     return sorted(sum_of(release.lab.get(f"http://{address}:9466/metrics"), series) for address in addresses.split())
 
 
-def true_waits(lab: Lab) -> tuple[float, float]:
-    """How long the pods of `web` waited out minReadySeconds, and listened before a probe passed, by the nodes' logs."""
+def true_waits(lab: Lab) -> tuple[float, float, float]:
+    """By the nodes' logs: how long the pods of `web` waited for old ones, for minReadySeconds and for a probe."""
     state = usage.state_folder(lab)
     folders = [state / "log", *state.glob("nodes/*/log")]
     logs = {name: "".join((each / f"{name}.log").read_text() for each in folders) for name in ("kubelet", "containerd")}
     unavailable = listened = 0.0
-    for pod in json.loads(lab.run("kubectl", "get", "pods", "-l", "app=web", "-o", "json"))["items"]:
+    pods = json.loads(lab.run("kubectl", "get", "pods", "-l", "app=web", "-o", "json"))["items"]
+    added, deleted = (pod_updates(logs["kubelet"], kind) for kind in ("ADD", "DELETE"))
+    # A new pod reaches its node as soon as an old one has made room there.
+    stopping = sum(added[new] - old for new, old in zip(crowd.names(pods), deleted.values(), strict=True))
+    for pod in pods:
         container = pod["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
         passed = re.search(rf'^.*status="ready" pod="default/{pod["metadata"]["name"]}"', logs["kubelet"], re.M)
         assert passed
@@ -53,7 +57,7 @@ def true_waits(lab: Lab) -> tuple[float, float]:
         # The controller counts from the condition's time, which is cut to whole seconds.
         [ready] = [it["lastTransitionTime"] for it in pod["status"]["conditions"] if it["type"] == "Ready"]
         unavailable += crowd.instant(ready) + MIN_READY_SECONDS - kubelet_time(passed[0])
-    return unavailable, listened
+    return stopping, unavailable, listened
 
 
 def test_every_second_of_the_slow_rollout_is_explained_and_its_advice_holds(release: Release, tmp_path: Path) -> None:
@@ -72,9 +76,9 @@ def test_every_second_of_the_slow_rollout_is_explained_and_its_advice_holds(rele
     probe_periods = sum(part["seconds"] for part in startups if part["kind"] == "wait.probe")
     split = (shares(rollout)["pod.termination"], shares(rollout)["wait.min_ready"], probe_periods)
     print("stopping, minReadySeconds and probe periods:", split, "unexplained:", shares(rollout)["wait.unexplained"])
-    # Both waits vary by a second for each pod from one rollout to the next, so each is held to this rollout's truth.
+    # All three vary by a second for each pod from one rollout to the next, so each is held to this rollout's truth.
     truth = true_waits(lab)
-    print("minReadySeconds and probe periods by the logs:", truth)
+    print("the same by the logs:", truth)
     assert first_finding(rollout) == ("sigterm_ignored", "app")
     assert len({step["attributes"].get("k8s.node.name") for step in rollout["steps"]} - {None}) == 3
 
@@ -85,8 +89,7 @@ def test_every_second_of_the_slow_rollout_is_explained_and_its_advice_holds(rele
     print(
         f"{advice['change']}: promised {advice['savingLowSeconds']} to {advice['savingHighSeconds']} s, saved {saved}"
     )
-    assert split[0] == pytest.approx(93, abs=2)
-    assert split[1:] == pytest.approx(truth, abs=0.5)
+    assert split == pytest.approx(truth, abs=0.5)
 
     assert advice["change"] == "handle_sigterm"
     assert advice["savingLowSeconds"] <= saved <= advice["savingHighSeconds"]
