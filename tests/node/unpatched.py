@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import time
 
 import yaml
 
@@ -11,6 +12,7 @@ from harness import Agent, wait_for
 from trials import Trial, seconds_on_node
 
 RUNS = 5
+RELIST_SECONDS = 1
 CACHED_IMAGE = "localhost:5000/app:1"
 
 
@@ -69,9 +71,13 @@ def try_advice(agent: Agent, label: str, templates: list[dict], *judged: str, ru
     trials = {name: Trial(f"{label} (`{name}`)") for name in judged}
     for run in range(runs):
         original, changed = edition(templates, f"-{run}a"), edition(templates, f"-{run}b")
+        # A start that follows a Ready at once always falls alike between two relists, as users' starts do not.
+        pause = RELIST_SECONDS * run / runs
+        time.sleep(pause)
         before = start(agent, original)
         for name in trials:
             follow(before[name]["advice"][0], changed[name], original[name])
+        time.sleep(pause)
         after = start(agent, changed)
         for name, trial in trials.items():
             trial.add(before[name]["advice"][0], seconds_on_node(before[name]) - seconds_on_node(after[name]))
