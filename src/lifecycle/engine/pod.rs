@@ -280,7 +280,8 @@ impl Pod {
             ..PodStartup::default()
         };
         let mut startup = Startup::new(subject, trace_id, outcome, start, as_of);
-        startup.reconstructed = Some(arrival) < node.coverage.began || self.ended_unheard();
+        let stalled = node.coverage.stalled(Source::Inferred, arrival, as_of);
+        startup.reconstructed = Some(arrival) < node.coverage.began || stalled || self.ended_unheard();
         startup.sources = pod.sources.iter().copied().filter(|&source| source != Source::Inferred).collect();
         // The SLI is defined by the watch, so a status out of a backlog does not count.
         let started = |index: usize| {

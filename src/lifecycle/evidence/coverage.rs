@@ -84,7 +84,12 @@ impl Coverage {
         let Some(states) = self.states.get(&source) else { return true };
         let later = states.range(from..=until.max(from));
         states.range(..=from).next_back().into_iter().chain(later).any(|(_, &up)| !up)
-            || self.stalls_of(source).any(|stall| stall.from < until && from < stall.until)
+            || self.stalled(source, from, until)
+    }
+
+    /// Whether the source, or the whole agent, stood still for any part of this time.
+    pub fn stalled(&self, source: Source, from: Time, until: Time) -> bool {
+        self.stalls_of(source).any(|stall| stall.from < until && from < stall.until)
     }
 
     /// If what the source delivers at `now` may be old news: since when it may have been waiting.

@@ -57,6 +57,18 @@ fn a_pod_that_became_ready_during_a_stall_is_neither_slow_nor_stuck() {
 }
 
 #[test]
+fn a_startup_is_marked_as_rebuilt_if_a_stall_covered_any_part_of_it() {
+    let is_marked = |since, until, ready| {
+        let mut story = launched();
+        story.node(until, Source::Inferred, What::Stalled { since: at(since) }).ready(ready);
+        story.startups()[0].reconstructed
+    };
+    assert!(is_marked(1000, 20_100, 20_200), "it was Ready in the stall's last second");
+    assert!(is_marked(1000, 20_100, 30_000), "it was Ready well after the stall");
+    assert!(!is_marked(-9000, -6000, 30_000), "the stall was over before it came");
+}
+
+#[test]
 fn a_pod_that_is_still_starting_after_a_stall_is_stuck() {
     let mut story = launched();
     story.node(400_000, Source::Inferred, What::Stalled { since: at(1000) }).until(420_000);
