@@ -172,6 +172,41 @@ def test_on_a_new_node_recent_pods_are_rebuilt_and_old_ones_are_not(node: Node) 
     assert missing_despite_evidence(node.judge(done + starting, startups(agent))) == []
 
 
+def test_a_silent_watch_is_noticed_within_a_minute_and_loses_nothing(node: Node) -> None:
+    """It precedes the API server's outages, after which the controllers can take a minute to watch again."""
+    lab, pods, watched = node.lab, crowd.varied("silent", 4), 'podspan_source_up{source="pods"}'
+    proxy = Process(lab, [sys.executable, HERE / "proxy.py", "3128"], node.folder / "proxy.log")
+    proxy.wait_until(lambda: "ready" in proxy.log.read_text(), "it listened")
+    config = json.loads(lab.run("kubectl", "config", "view", "--flatten", "-o", "json"))
+    config["clusters"][0]["cluster"]["proxy-url"] = "http://127.0.0.1:3128"
+    (node.folder / "kubeconfig").write_text(json.dumps(config))
+    flags = ("--kubeconfig", node.folder / "kubeconfig")
+    agent, service = (
+        node.agent(*flags),
+        ClusterService(lab, node.folder, *flags, "--record", node.folder / "cluster.jsonl"),
+    )
+    proxy.freeze()
+    began = time.monotonic()
+    crowd.start(lab, pods)
+    applied = time.monotonic()
+    install(lab, workload("Deployment", "unheard"))
+    took = time.monotonic() - applied
+    wait_for(lambda: agent.sum(watched) == service.sum(watched) == 0, "both", 60 - (time.monotonic() - began))
+    print(f"\nnoticed after {time.monotonic() - began:.0f} s")
+    proxy.thaw()
+    await_count(agent, len(pods) + 1)
+    wait_for(lambda: service.sum("podspan_rollouts_total") == 1, "the rollout")
+
+    assert all(startup["reconstructed"] for startup in startups(agent))
+    assert node.judge(pods, startups(agent)).missing == []
+    [rollout] = service.listed("rollouts")
+    assert (rollout["workload"], rollout["outcome"]) == ("unheard", "complete")
+    # Both of its ends come from times that are cut to whole seconds.
+    assert rollout["durationSeconds"] == pytest.approx(took, abs=2)
+    service.stop()
+    proxy.kill()
+
+
 def test_a_watch_that_has_expired_is_begun_again(node: Node) -> None:
     lab, pods = node.lab, crowd.varied("expired", 5)
     agent = node.agent("--kubeconfig", usage.state_folder(lab) / usage.AUDITED, "--stuck-after", "10s")
@@ -224,37 +259,6 @@ def test_a_component_goes_away(node: Node, component: str, seconds: int) -> None
     verdict = node.judge(caught + later, startups(agent))
     assert [step for step in verdict.missing if "-later-" in step] == []
     wait_for(lambda: node.receiver.roots(prefix) == dict.fromkeys(crowd.names(caught + later), 1), "the traces")
-
-
-def test_a_silent_watch_is_noticed_within_a_minute_and_loses_nothing(node: Node) -> None:
-    lab, pods, watched = node.lab, crowd.varied("silent", 4), 'podspan_source_up{source="pods"}'
-    proxy = Process(lab, [sys.executable, HERE / "proxy.py", "3128"], node.folder / "proxy.log")
-    proxy.wait_until(lambda: "ready" in proxy.log.read_text(), "it listened")
-    config = json.loads(lab.run("kubectl", "config", "view", "--flatten", "-o", "json"))
-    config["clusters"][0]["cluster"]["proxy-url"] = "http://127.0.0.1:3128"
-    (node.folder / "kubeconfig").write_text(json.dumps(config))
-    flags = ("--kubeconfig", node.folder / "kubeconfig")
-    agent, service = (
-        node.agent(*flags),
-        ClusterService(lab, node.folder, *flags, "--record", node.folder / "cluster.jsonl"),
-    )
-    proxy.freeze()
-    began = time.monotonic()
-    crowd.start(lab, pods)
-    install(lab, workload("Deployment", "unheard"))
-    wait_for(lambda: agent.sum(watched) == service.sum(watched) == 0, "both", 60 - (time.monotonic() - began))
-    print(f"\nnoticed after {time.monotonic() - began:.0f} s")
-    proxy.thaw()
-    await_count(agent, len(pods) + 1)
-    wait_for(lambda: service.sum("podspan_rollouts_total") == 1, "the rollout")
-
-    assert all(startup["reconstructed"] for startup in startups(agent))
-    assert node.judge(pods, startups(agent)).missing == []
-    [rollout] = service.listed("rollouts")
-    assert (rollout["workload"], rollout["outcome"]) == ("unheard", "complete")
-    assert rollout["durationSeconds"] < 10
-    service.stop()
-    proxy.kill()
 
 
 def test_each_slow_pod_gets_one_event_despite_a_kill_an_outage_and_a_damaged_file(node: Node) -> None:
