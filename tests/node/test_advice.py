@@ -1,6 +1,8 @@
 """Follows the top advice, mostly by the patch that `explain` prints, and measures what that really saves."""
 
 import json
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -82,8 +84,17 @@ def test_advice_about_waiting_saves_what_it_predicts(agent: Agent) -> None:
         ("An HTTP app that is healthy late", "probe_timing", healthy_late, "DaemonSet"),
         ("A slow hook first", "hook_last", hooked),
     ]
-    plays = [partial(play, agent) for play in (unpatched.pulls, unpatched.init_chain, cron_job_and_bare_pod)]
-    groups = side_by_side(*(partial(lambda case: [measure(agent, *case)], case) for case in cases), *plays)
+    plays: list[Callable[[], list[Trial]]] = [
+        *(partial(play, agent) for play in (unpatched.init_chain, unpatched.pulls, cron_job_and_bare_pod)),
+        *(partial(lambda case: [measure(agent, *case)], case) for case in cases),
+    ]
+
+    def in_its_turn(number: int) -> list[Trial]:
+        """Begun at once, their first pods would slow each other, and that would count as a saving."""
+        time.sleep(2 * number)
+        return plays[number]()
+
+    groups = side_by_side(*(partial(in_its_turn, number) for number in range(len(plays))))
     report([trial for group in groups for trial in group])
 
 
