@@ -1,9 +1,10 @@
-"""The agent, and what it stands on, break while pods are starting. One lab serves all."""
+"""The agent, and what it stands on, break while pods are starting. Tests share a lab until its API server dies."""
 
 import json
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,23 +82,48 @@ def await_count(agent: Agent, count: int) -> None:
     assert agent.sum("podspan_startups_total") == count
 
 
+@dataclass
+class SharedLab:
+    """Started when a test first needs it, and again after `close`."""
+
+    folders: pytest.TempPathFactory
+    stack: ExitStack = field(default_factory=ExitStack)
+    running: tuple[Lab, Receiver] | None = None
+
+    def open(self) -> tuple[Lab, Receiver]:
+        if not self.running:
+            self.close()
+            lab = self.stack.enter_context(running_lab())
+            receiver = Receiver(lab, self.folders.mktemp("faults"), "http/protobuf", 4310, "none")
+            crowd.warm_up(lab)
+            self.running = lab, receiver
+        return self.running
+
+    def close(self) -> None:
+        self.running = None
+        self.stack.close()
+
+
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory: pytest.TempPathFactory) -> Iterator[tuple[Lab, Receiver]]:
-    with running_lab() as lab:
-        receiver = Receiver(lab, tmp_path_factory.mktemp("faults"), "http/protobuf", 4310, "none")
-        crowd.warm_up(lab)
-        yield lab, receiver
+def shared(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SharedLab]:
+    with closing(SharedLab(tmp_path_factory)) as shared:
+        yield shared
 
 
 @pytest.fixture
-def node(shared: tuple[Lab, Receiver], tmp_path: Path) -> Iterator[Node]:
-    node = Node(*shared, tmp_path)
+def node(shared: SharedLab, tmp_path: Path) -> Iterator[Node]:
+    node = Node(*shared.open(), tmp_path)
+    api_server = usage.component(node.lab, "apiserver")
     yield node
     for agent in node.agents:
         if agent.nsenter.poll() is None:
             agent.kill()
-    shared[0].run("kubectl", "delete", "deployments", "--all", "--cascade=foreground")
-    shared[0].run("kubectl", "delete", "pods", "--field-selector", "metadata.name!=warm", "--now", "--wait=false")
+    if usage.component(node.lab, "apiserver") != api_server:
+        # After an outage the kubelet and the control plane back off, and may not see the next test's pods for a minute.
+        shared.close()
+        return
+    node.lab.run("kubectl", "delete", "deployments", "--all", "--cascade=foreground")
+    node.lab.run("kubectl", "delete", "pods", "--field-selector", "metadata.name!=warm", "--now", "--wait=false")
 
 
 @pytest.mark.parametrize("ending", [pytest.param("kill", marks=pytest.mark.smoke), "stop"])
@@ -173,7 +199,6 @@ def test_on_a_new_node_recent_pods_are_rebuilt_and_old_ones_are_not(node: Node) 
 
 
 def test_a_silent_watch_is_noticed_within_a_minute_and_loses_nothing(node: Node) -> None:
-    """It precedes the API server's outages, after which the controllers can take a minute to watch again."""
     lab, pods, watched = node.lab, crowd.varied("silent", 4), 'podspan_source_up{source="pods"}'
     proxy = Process(lab, [sys.executable, HERE / "proxy.py", "3128"], node.folder / "proxy.log")
     proxy.wait_until(lambda: "ready" in proxy.log.read_text(), "it listened")
