@@ -47,8 +47,9 @@ def true_waits(lab: Lab) -> tuple[float, float, float]:
     unavailable = listened = 0.0
     pods = json.loads(lab.run("kubectl", "get", "pods", "-l", "app=web", "-o", "json"))["items"]
     added, deleted = (pod_updates(logs["kubelet"], kind) for kind in ("ADD", "DELETE"))
-    # A new pod reaches its node as soon as an old one has made room there.
-    stopping = sum(added[new] - old for new, old in zip(crowd.names(pods), deleted.values(), strict=True))
+    # Each new pod reaches a node as soon as an old one has made room there. The total is the same whichever it was.
+    assert len(deleted) == len(pods)
+    stopping = sum(added[name] for name in crowd.names(pods)) - sum(deleted.values())
     for pod in pods:
         container = pod["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
         passed = re.search(rf'^.*status="ready" pod="default/{pod["metadata"]["name"]}"', logs["kubelet"], re.M)
