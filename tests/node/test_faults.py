@@ -92,6 +92,7 @@ class SharedLab:
 
     def open(self) -> tuple[Lab, Receiver]:
         if not self.running:
+            # An earlier `open` that failed may have left its lab up.
             self.close()
             lab = self.stack.enter_context(running_lab())
             receiver = Receiver(lab, self.folders.mktemp("faults"), "http/protobuf", 4310, "none")
