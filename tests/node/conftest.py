@@ -20,6 +20,7 @@ def agent(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Agent]:
         # The tests put more troubled pods on one node in a minute than the default ration of Events is for.
         agent = Agent(lab, folder, "--record", folder / "node.jsonl", "--events-per-minute", "120")
         crowd.warm_up(lab)
+        lab.outlive_probe_period()
         yield agent
         agent.stop()
 
@@ -48,6 +49,7 @@ def under_kubelet(tmp_path_factory: pytest.TempPathFactory) -> UnderKubelet:
             return {name: startup for name, startup in by_pod(agent.document()).items() if name in names}
 
         play([plain_pod("warm")])
+        lab.outlive_probe_period()
         chains: list[dict] = []
         for number in range(CHAINS):
             [chain] = scenario("init-chain")

@@ -108,6 +108,10 @@ class Lab:
         print(f"\n{programs}:", *(line for line in result.stdout.splitlines() if " steps, error " in line))
         return result
 
+    def outlive_probe_period(self) -> None:
+        """A kubelet that is younger than a probe's period puts off its first attempt at random."""
+        self.run("python3", "-c", "from scenario import outlive_probe_period; outlive_probe_period()")
+
     def last_step_end(self, pod: str) -> float:
         """When the pod's last step truly ended, which is just before it turned Ready."""
         program = f"from reference import *; print(max(s[3] for s in reference(kubectl('get', 'pod', {pod!r}))))"

@@ -63,7 +63,7 @@ def measure(agent: Agent, label: str, change: str, pod: dict, kind: str = "Deplo
         workload = Workload(agent, kind, f"{pod['metadata']['name']}-{run}")
         workload.create(pod)
         before = workload.ready(1)
-        assert before["advice"][0]["change"] == change, before["advice"]
+        assert [advice["change"] for advice in before["advice"][:1]] == [change], before
         workload.patch()
         trial.add(before["advice"][0], seconds_on_node(before) - seconds_on_node(workload.ready(2)))
         workload.delete()
@@ -84,9 +84,13 @@ def test_advice_about_waiting_saves_what_it_predicts(agent: Agent) -> None:
         ("An HTTP app that is healthy late", "probe_timing", healthy_late, "DaemonSet"),
         ("A slow hook first", "hook_last", hooked),
     ]
+
+    def patched(case: tuple) -> list[Trial]:
+        return [measure(agent, *case)]
+
     plays: list[Callable[[], list[Trial]]] = [
         *(partial(play, agent) for play in (unpatched.init_chain, unpatched.pulls, cron_job_and_bare_pod)),
-        *(partial(lambda case: [measure(agent, *case)], case) for case in cases),
+        *(partial(patched, case) for case in cases),
     ]
 
     def in_its_turn(number: int) -> list[Trial]:

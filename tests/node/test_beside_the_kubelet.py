@@ -89,7 +89,8 @@ class Play:
 def play(lab: Lab, folder: Path) -> Play:
     receiver = Receiver(lab, folder, "grpc", 4310, "kubelet")
     agent = Agent(lab, folder)
-    lab.run("python3", "-c", "from scenario import *; warm_up(); outlive_probe_period()")
+    lab.run("python3", "-c", "from scenario import warm_up; warm_up()")
+    lab.outlive_probe_period()
     objects = scenario("shop", "pull-queue")
     others = {"apiVersion": "v1", "kind": "List", "items": [each for each in objects if each["kind"] != "Pod"]}
     lab.run("kubectl", "create", "-f", "-", stdin=json.dumps(others))

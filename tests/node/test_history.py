@@ -42,6 +42,7 @@ def company(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Company]:
         with installed(lab, folder, *settings, "podEvents.enabled=true", "podEvents.slowerThan=3s") as release:
             ClusterService(lab, folder, environment={"OTEL_EXPORTER_OTLP_ENDPOINT": otlp})
             crowd.warm_up(lab)
+            lab.outlive_probe_period()
             yield Company(lab, release, ui, folder)
 
 
