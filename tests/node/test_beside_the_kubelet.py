@@ -19,7 +19,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from bare_node import pods, scenario
-from crowd import instant
+from crowd import instant, warm_up
 from harness import Agent, Lab, Receiver, running_lab, wait_for
 
 pytestmark = pytest.mark.cost
@@ -89,7 +89,7 @@ class Play:
 def play(lab: Lab, folder: Path) -> Play:
     receiver = Receiver(lab, folder, "grpc", 4310, "kubelet")
     agent = Agent(lab, folder)
-    lab.run("python3", "-c", "from scenario import warm_up; warm_up()")
+    warm_up(lab)
     lab.outlive_probe_period()
     objects = scenario("shop", "pull-queue")
     others = {"apiVersion": "v1", "kind": "List", "items": [each for each in objects if each["kind"] != "Pod"]}
