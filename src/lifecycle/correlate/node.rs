@@ -154,10 +154,10 @@ impl Node {
         self.saves(until).map(|(written, _)| written).take_while(move |&written| written >= from)
     }
 
-    /// Since when the kubelet had been saving checkpoints with no pause, if it was still at it just before `until`.
-    pub(super) fn saving_since(&self, until: Time) -> Option<Time> {
+    /// Since when the kubelet had been saving checkpoints at most `pause` apart, if it was still at it by `until`.
+    pub(super) fn saving_since(&self, until: Time, pause: Micros) -> Option<Time> {
         let mut since = until;
-        let unbroken = |&(written, seen): &(Time, Time)| std::mem::replace(&mut since, written) <= seen + SIGNAL_MARGIN;
+        let unbroken = |&(written, seen): &(Time, Time)| std::mem::replace(&mut since, written) <= seen + pause;
         self.saves(until).take_while(unbroken).last().map(|(written, _)| written)
     }
 

@@ -75,25 +75,36 @@ pub(super) fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option
 /// and with DRA on it has just written its checkpoint, even for a pod with no claim.
 pub(super) fn requested(window: &EvidenceWindow<'_>, from: Time) -> Option<Bounds> {
     let directory = window.pod.sandbox_requested.filter(|&at| window.holds(at))?;
-    let by_lag = lags::SANDBOX_REQUEST.before(Bounds::file(directory), window.set_up_gauge());
+    let gauge = window.set_up_gauge();
+    let by_lag = lags::SANDBOX_REQUEST.before(Bounds::file(directory), gauge);
     if let Some(held_up) = behind_the_disk(window, from, directory).filter(|it| it.best < by_lag.earliest) {
         return Some(held_up);
     }
     let mut checkpoints = window.node.checkpoints(by_lag.earliest.max(from), directory);
-    let Some(latest) = checkpoints.next().filter(|_| window.spec.claims.is_empty()) else { return Some(by_lag) };
-    // Of several, any may be this pod's.
-    let written = Bounds::file(latest).or_at(checkpoints.last().unwrap_or(latest) - SIGNAL_MARGIN);
-    Some(lags::VOLUME_DIRECTORY.before(written, window.set_up_gauge()))
+    let by_checkpoint = checkpoints.next().filter(|_| window.spec.claims.is_empty()).map(|latest| {
+        // Of several, any may be this pod's.
+        let written = Bounds::file(latest).or_at(checkpoints.last().unwrap_or(latest) - SIGNAL_MARGIN);
+        lags::VOLUME_DIRECTORY.before(written, gauge)
+    });
+    let requested = by_checkpoint.unwrap_or(by_lag);
+    // A busy kubelet also pauses between the saves of pods that wait their turn, and this pod may have been one.
+    let queued = may_have_queued(window, from, directory, lags::CHECKPOINT.longest(gauge));
+    Some(queued.map_or(requested, |since| requested.or_at(since)))
 }
 
 /// The same if the disk is slow. Pods save the checkpoint in turn and each waits for the disk, so the log directory
 /// comes late. The sync then went on at its first look at the volumes that found them ready.
 fn behind_the_disk(window: &EvidenceWindow<'_>, from: Time, directory: Time) -> Option<Bounds> {
-    let began = window.pod.directory.filter(|_| window.spec.claims.is_empty())?;
-    let earliest = (window.node.saving_since(directory)? - SIGNAL_MARGIN).max(from).max(began).min(directory);
+    let (began, earliest) = (window.pod.directory?, may_have_queued(window, from, directory, SIGNAL_MARGIN)?);
     let polls = (earliest.since(began) + VOLUME_POLL - Micros(1)).0 / VOLUME_POLL.0;
     let looked = if window.spec.volumes.is_empty() { earliest } else { began + VOLUME_POLL.times(polls) };
     Some(Bounds::file(directory).or_at(earliest).moved_to(looked.min(directory)))
+}
+
+/// Since when the pod may have waited to save the checkpoint, if no turn comes more than `pause` after the last.
+fn may_have_queued(window: &EvidenceWindow<'_>, from: Time, directory: Time, pause: Micros) -> Option<Time> {
+    let began = window.pod.directory.filter(|_| window.spec.claims.is_empty())?;
+    Some((window.node.saving_since(directory, pause)? - SIGNAL_MARGIN).max(from).max(began).min(directory))
 }
 
 /// A sandbox that nothing but the request shows yet. CRI-O lists it only when it is done and keeps no result for
@@ -111,7 +122,7 @@ fn unlisted(window: &EvidenceWindow<'_>, requested: Bounds) -> Operation {
 
 /// How long the runtime's last writes may have taken, going by the kubelet's checkpoint.
 fn slow_disk(window: &EvidenceWindow<'_>) -> Micros {
-    let took = |directory: Time| Some(directory.since(window.node.saving_since(directory)?));
+    let took = |directory: Time| Some(directory.since(window.node.saving_since(directory, SIGNAL_MARGIN)?));
     window.pod.sandbox_requested.and_then(took).filter(|&took| took > SLOW_SAVE).unwrap_or_default().times(2)
 }
 
@@ -145,6 +156,8 @@ fn of_attempt(
     // Loopback is begun with the other networks and has next to nothing to do.
     let loopback = sandbox.loopback.map(|ready| Bounds::file(ready.min(networked.unwrap_or(ready))));
     let plugins = loopback.map_or(unmarked, |ready| lags::PLUGIN_START.before(ready, gauge).not_before(made.best));
+    // On a busy node the plugins start anywhere between the namespace and loopback.
+    let plugins = namespace.made.map_or(plugins, |made| plugins.or_at(made));
     let ends = sandbox.networks.iter().map(|(interface, (ready, name))| {
         (&**interface, &**name, lags::PLUGIN_END.before(Bounds::file(*ready), gauge))
     });
@@ -201,7 +214,11 @@ fn returned(
     let returned = lags::SANDBOX_RETURN.after(running, gauge);
     // CRI lists a sandbox as the call returns.
     let listed = sandbox.listed.filter(|listed| !window.missed(Source::Cri, running.best, listed.best));
-    let returned = listed.map_or(returned, |it| returned.not_before(it.earliest).not_after(it.best));
+    let returned = listed.map_or(returned, |listed| {
+        // A call that outlasted the usual lag may have taken until the poll that found it.
+        let returned = if listed.earliest > returned.best { returned.or_at(listed.best) } else { returned };
+        returned.not_before(listed.earliest).not_after(listed.best)
+    });
     returned.not_after(followed.max(running.best))
 }
 

@@ -49,6 +49,25 @@ fn a_slow_disk_moves_no_sandboxs_start_and_widens_its_end() {
 }
 
 #[test]
+fn a_saturated_nodes_sandboxes_and_networks_lie_within_their_uncertainty() {
+    // Three pods of a hundred. By the kubelet's log and the plugin's, in microseconds after 1,798,779,300 s.
+    let truths = [
+        ("crowd-21", "sandbox", 450_212, 4_952_993),
+        ("crowd-49", "sandbox", 2_551_678, 12_903_991),
+        ("crowd-49", "network", 3_689_979, 4_301_979),
+        ("crowd-57", "sandbox", 2_551_539, 11_797_919),
+        ("crowd-57", "network", 3_867_105, 4_433_800),
+    ];
+    let (outputs, at) = (replay("saturated"), |micros: i64| Time(1_798_779_300_000_000 + micros));
+    for (pod, kind, start, end) in truths {
+        let startup = outputs.iter().map(Output::startup).rfind(|it| it.subject.spec.name == pod).unwrap();
+        let step = startup.steps.iter().find(|step| step.kind == kind).unwrap();
+        let error = step.start.distance(at(start)).max(step.end.unwrap().distance(at(end)));
+        assert!(error <= step.uncertainty, "{pod}: {step:?}");
+    }
+}
+
+#[test]
 fn a_pod_does_not_queue_behind_its_own_second_container() {
     let startup = last("self-queue");
     assert_eq!(lengths(&startup, "wait.pull_queue"), [0; 0]);
