@@ -4,7 +4,9 @@ import json
 import re
 import subprocess
 import threading
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -27,7 +29,7 @@ class Run:
     startups: float
     series: int
     cpu_seconds: float
-    # The peak without mapped code, which varies from run to run with what the kernel has cached of the binary.
+    # The peak of anonymous memory.
     mebibytes: float
 
 
@@ -39,16 +41,30 @@ def shops(count: int, deleted: bool) -> Iterator[bytes]:
     lines = [line for line in lines if warm_up not in line]
     gone = {"seen": last, "fact": {"at": last, "source": "pods", "pod": uid, "what": "pod_gone"}}
     text = "".join(lines) + (json.dumps(gone) + "\n" if deleted else "")
-    times = [int(time) for time in re.findall(TIME, text)]
+    times = [int(at) for at in re.findall(TIME, text)]
     template = re.sub(IDENTITY, "@@", re.sub(TIME, "%d", text.replace("%", "%%"))).encode()
     yield header.encode()
     for number in range(count):
-        yield (template % tuple(time + number * 60_000_000 for time in times)).replace(b"@@", b"%08x" % number)
+        yield (template % tuple(at + number * 60_000_000 for at in times)).replace(b"@@", b"%08x" % number)
+
+
+def anonymous_mebibytes(pid: int) -> float:
+    return usage.mebibytes_in(Path(f"/proc/{pid}/status").read_text(), "RssAnon")
+
+
+def sample_memory(pid: int, samples: list[float]) -> None:
+    """Until the process ends. The kernel's own peak includes mapped code, which it pages in and out as it likes."""
+    # An ended process has no such field, and then no such file.
+    with suppress(KeyError, FileNotFoundError, ProcessLookupError):
+        while True:
+            samples.append(anonymous_mebibytes(pid))
+            time.sleep(0.005)
 
 
 def replay(count: int, deleted: bool) -> Run:
     """Its metrics are pushed to us as it ends, and until we answer it can be looked at."""
     runs: list[Run] = []
+    memory: list[float] = []
 
     class Collector(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -59,9 +75,8 @@ def replay(count: int, deleted: bool) -> Run:
             )
             [counted] = [each.sum.data_points for each in metrics if each.name.startswith("podspan_startups")]
             startups = sum(point.as_int or point.as_double for point in counted)
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak, code = (usage.mebibytes_in(status, field) for field in ("VmHWM", "RssFile"))
-            runs.append(Run(startups, series, usage.process_cpu_seconds(process.pid), peak - code))
+            peak = max(*memory, anonymous_mebibytes(process.pid))
+            runs.append(Run(startups, series, usage.process_cpu_seconds(process.pid), peak))
             self.send_response_only(200)
             self.end_headers()
 
@@ -70,6 +85,7 @@ def replay(count: int, deleted: bool) -> Run:
         environment = ENVIRONMENT | {"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": f"http://127.0.0.1:{server.server_port}/"}
         command = [str(PODSPAN), "replay", "-", "--output", "none"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
+            threading.Thread(target=sample_memory, args=(process.pid, memory)).start()
             assert process.stdin
             process.stdin.writelines(shops(count, deleted))
         server.shutdown()
