@@ -14,14 +14,16 @@ from harness import Agent, Lab, container_starts, pod_updates, running_lab
 pytestmark = pytest.mark.cost
 
 BOUND = 0.03
-# There and back, so that a steady drift cancels out.
-ORDER = ("absent", "frozen", "running", "running", "frozen", "absent")
+# The machine's speed wanders, so each state is next to its control. There and back cancels a steady drift.
+ORDER = ("frozen", "absent", "running", "running", "absent", "frozen")
 PODS_IN_A_TURN = 3
 # A node has room for this many rounds of the turns at once.
 ROUNDS = 6
-MOST_BATCHES = 3
-# One-sided 95%, widened for a look at the result after each batch.
-STANDARD_ERRORS = 2
+# Neighbouring turns differ by 5% through noise alone. About three batches then bound a delay of under 1%, but one run
+# in four needs more than four.
+MOST_BATCHES = 12
+# One-sided 95% over all of those looks at the result. More batches need a higher figure.
+STANDARD_ERRORS = 2.5
 
 
 def take_turn(lab: Lab, folder: Path, state: str, prefix: str) -> None:
