@@ -221,8 +221,12 @@ impl<'a> Adviser<'a> {
         // The merged container's exit is noticed at a relist too, so whole relists are saved.
         let noticed =
             mergeable.last().and_then(|last| self.cuts(Unit::Container(last + 1), &[kind::WAIT_RELIST]).next());
-        let relists = noticed.map(|wait| (sooner + wait.until.since(wait.from).min(RELIST)).0 / RELIST.0);
-        let saving = Saving::around(relists.filter(|_| sooner > Micros::ZERO).map_or(sooner, |it| RELIST.times(it)));
+        let most = noticed.filter(|_| sooner > Micros::ZERO).map(|it| sooner + it.until.since(it.from).min(RELIST));
+        let saving = most.map_or(Saving::around(sooner), |most| {
+            // In the next start that exit falls anywhere between two relists, whatever it did in this one.
+            let range = Saving::around(most - Micros(RELIST.0 / 2));
+            Saving { estimate: RELIST.times(most.0 / RELIST.0), ..range }
+        });
         self.offer(saving, |spec| {
             let all = spec.containers.iter().filter(|it| is_own_init(it)).count();
             let left = all - mergeable.len();

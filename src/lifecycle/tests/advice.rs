@@ -15,6 +15,12 @@ fn advised(story: &Story) -> Vec<(String, i64)> {
         .collect()
 }
 
+/// The top advice's low end, estimate and high end, in tenths of a second.
+fn tenths(story: &Story) -> [i64; 3] {
+    let saving = story.startups()[0].advice[0].saving.unwrap();
+    [saving.low, saving.estimate, saving.high].map(|time| (time.0 + 50_000) / 100_000)
+}
+
 fn expected<const N: usize>(rows: [(&str, i64); N]) -> Vec<(String, i64)> {
     rows.map(|(field, millis)| (field.to_owned(), millis)).into()
 }
@@ -49,9 +55,7 @@ fn a_saving_ends_where_another_container_becomes_the_slowest() {
 fn a_range_allows_for_the_luck_of_the_last_relist() {
     let range = |ready| {
         let mut story = Story::new("containers: [{name: app}]");
-        story.sandbox("s", 120, 300).pull("app", 302, 2300).launch("app-0", 2305).ready(ready);
-        let saving = story.startups()[0].advice[0].saving.unwrap();
-        [saving.low, saving.estimate, saving.high].map(|time| (time.0 + 50_000) / 100_000)
+        tenths(story.sandbox("s", 120, 300).pull("app", 302, 2300).launch("app-0", 2305).ready(ready))
     };
     assert_eq!([range(2510), range(3310)], [[11, 20, 21], [19, 20, 29]]);
 }
@@ -85,6 +89,16 @@ fn merging_init_containers_saves_their_overhead_and_not_their_work() {
     let mut story = Story::new("containers: [{name: a, role: init}, {name: b, role: init}, {name: app}]");
     story.sandbox("s", 120, 300).launch("a-0", 305).exit("a-0", 500, 0).launch("b-0", 1300).exit("b-0", 5000, 0);
     assert_eq!(advised(story.launch("app-0", 5300).ready(6000)), expected([("spec.initContainers", 1000)]));
+}
+
+#[test]
+fn the_range_for_merging_follows_how_long_the_first_exit_went_unnoticed() {
+    let range = |first_exit| {
+        let mut story = Story::new("containers: [{name: a, role: init}, {name: b, role: init}, {name: app}]");
+        story.sandbox("s", 120, 300).launch("a-0", 305).exit("a-0", first_exit, 0);
+        tenths(story.launch("b-0", 1400).exit("b-0", 1600, 0).launch("app-0", 2400).ready(3400))
+    };
+    assert_eq!([range(500), range(1100)], [[8, 10, 18], [2, 10, 12]]);
 }
 
 #[test]
