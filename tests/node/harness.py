@@ -54,11 +54,11 @@ def container_starts(log: str) -> dict[str, float]:
     return {container: datetime.fromisoformat(at).timestamp() for at, container in lines}
 
 
-def wait_for(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
+def wait_for(condition: Callable[[], object], what: str, seconds: float = 30, pause: float = 0.1) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.1)
+        time.sleep(pause)
 
 
 def side_by_side(*plays: Callable[[], T]) -> list[T]:

@@ -16,6 +16,8 @@ from trials import Trial, claimed_files, report, seconds_on_node
 from troubles import HTTP, SERVE, TCP, app
 
 RUNS = 5
+# Savings are promised for a quiet node. Each look starts several processes, and four cases wait at once.
+POLL_SECONDS = 1
 SLOW_TCP = {"tcpSocket": {"port": 8080}, "periodSeconds": 10}
 
 
@@ -45,7 +47,11 @@ class Workload:
 
     def ready(self, count: int) -> dict:
         """Its startup of that number, once that is Ready."""
-        wait_for(lambda: [each["outcome"] for each in self.startups()[count - 1 :]] == ["ready"], self.name, 100)
+
+        def is_ready() -> bool:
+            return [each["outcome"] for each in self.startups()[count - 1 :]] == ["ready"]
+
+        wait_for(is_ready, self.name, 100, POLL_SECONDS)
         return self.startups()[-1]
 
     def patch(self) -> None:
