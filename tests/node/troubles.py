@@ -3,8 +3,11 @@
 from crowd import pod
 
 SERVE = "exec httpd -f -p 8080"
-# About half a second of CPU.
-WORK = "i=0; while [ $i -lt 400000 ]; do let i+=1; done"
+# 0.6 s of CPU however fast the processor is. Fields 14 and 15 are the shell's user and system time, in ticks of 10 ms.
+WORK = (
+    "measure() { read -r stat </proc/self/stat; set -- $stat; ticks=$((${14} + ${15})); }; "
+    "measure; enough=$((ticks + 60)); while [ $ticks -lt $enough ]; do measure; done"
+)
 HOG = "dd if=/dev/zero of=/dev/null bs=48M count=1"
 TCP = {"tcpSocket": {"port": 8080}, "periodSeconds": 1}
 HTTP = {"httpGet": {"port": 8080, "path": "/ready"}, "periodSeconds": 1}
