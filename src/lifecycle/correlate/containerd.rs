@@ -30,15 +30,30 @@ pub fn lease_of(window: &EvidenceWindow<'_>, request: &Request<'_>, pull: &Pull,
     let (node, due, announced, gauge) = (window.node, request.due.at, pull.end.best, window.set_up_gauge());
     let mut leases: Vec<_> = released_by(node, announced, end).filter(|it| it.made >= due.earliest).collect();
     leases.sort_by_key(|lease| lease.made);
-    let previous = previous_end(node, request, pull).filter(|_| !overlaps(node, announced));
+    let parallel = overlaps(node, announced);
+    let previous = previous_end(node, request, pull).filter(|_| !parallel);
     let outlasted = |lease: &Lease, by: Micros| Some(lease.listed - by) > previous;
     // A lease that was made as the pod asked, and outlasted the pull before, shows that the two ran side by side.
     let promptly = request.asked().map_or(Time::MIN, |asked| asked.latest + lags::LEASE.longest(gauge));
     let at_once = leases.iter().find(|it| it.made <= promptly && outlasted(it, lags::PULL_RETURN.longest(gauge)));
+    if at_once.is_none()
+        && parallel
+        && let Some(made) = among_parallel(&leases, end)
+    {
+        return Some(made);
+    }
     // Otherwise this one began after that had ended. Failing that, a lease that outlasted it is at least not its own.
     let in_turn = leases.iter().find(|lease| Some(lease.made + SIGNAL_MARGIN) >= previous);
     let own = at_once.or(in_turn).or(leases.iter().find(|lease| outlasted(lease, SHORTEST_QUEUE)));
     own.map(|lease| Bounds::signal(lease.made, Source::Containerd))
+}
+
+/// When one of several pulls began that ended at about one time. Any of their leases may be its own, but one that was
+/// still listed after it had `returned` is the less likely.
+fn among_parallel(leases: &[Lease], returned: Time) -> Option<Bounds> {
+    let of_pulls = leases.iter().filter(|lease| lease.listed.since(lease.made) > LEASE_POLL);
+    let likeliest = of_pulls.clone().min_by_key(|lease| lease.listed > returned)?;
+    Some(of_pulls.fold(Bounds::signal(likeliest.made, Source::Containerd), |made, lease| made.or_at(lease.made)))
 }
 
 /// When a pull began whose lease was never listed, so that it fitted between two lists. That tells nothing if the pod

@@ -128,10 +128,19 @@ impl Request<'_> {
         // A poll can find the image after a container has been made from it.
         let ends = window.node.pulls(self.due.at.earliest, until + Micros::SECOND);
         let image = ends.clone().next().map(|_| image::canonical(self.image))?;
-        let mut ends = ends.filter(|pull| pull.image == image && pull.end.earliest + SIGNAL_MARGIN <= until);
+        let ended_by = |at: Time| {
+            let image = &image;
+            ends.clone().filter(move |pull| pull.image == *image && pull.end.earliest + SIGNAL_MARGIN <= at)
+        };
         // With nothing after it to go by, it is the first that began in time. A later one is a retry, or another pod's.
         let began_in_time = |pull: &&Pull| containerd::lease_of(window, self, pull, pull.end.best).is_some();
-        let pull = ends.clone().take_while(|_| self.followed.is_none()).find(began_in_time).or(ends.next_back())?;
+        let first = ended_by(until).take_while(|_| self.followed.is_none()).find(began_in_time);
+        // A file's time is cut to the kernel's last tick, so on a fast node it can precede the image's arrival.
+        let just_after = || {
+            let file = self.followed.filter(|followed| followed.source == Source::Files)?;
+            ended_by(file.latest).find(|pull| self.always || began_in_time(pull))
+        };
+        let pull = first.or(ended_by(until).next_back()).or_else(just_after)?;
         // The call returns a little after the image has arrived under all its names, and the kubelet's next move
         // shows when.
         let mut names = window.node.pulls(pull.end.best, until.min(pull.end.best + window.lateness()));

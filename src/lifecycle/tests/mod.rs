@@ -9,6 +9,7 @@ mod gaps;
 mod honest;
 mod ordinary;
 mod properties;
+mod pulls;
 pub mod recordings;
 mod restarts;
 mod stopping;
