@@ -338,12 +338,17 @@ def test_a_full_disk_loses_no_startup_and_counts_none_twice(node: Node) -> None:
     lab.run(PODSPAN, "replay", f"{disk}/node.jsonl")
     fill_while_starting(first, crowd.plain("full-b", 3), 6)
     wait_for(lambda: len(node.receiver.roots("full-")) == 6, "the traces")
+    traces = {startup["traceId"]: startup["pod"]["name"] for startup in startups(first)}
     first.kill()
+    # The history may have put a trace in the room that emptying the state freed.
+    files = lab.run("find", f"{disk}/state/history-1/startups", "-name", "0*")
+    stored = {name for trace, name in traces.items() if trace in files}
+    assert stored >= set(crowd.names(crowd.plain("full-a", 3)))
 
     second = node.agent(state=f"{disk}/state", look_back="5m")
     crowd.start(lab, [crowd.pod("full-last")])
     time.sleep(6)
-    assert outcomes(second) == dict.fromkeys([*crowd.names(crowd.plain("full-a", 3)), "full-last"], "ready")
+    assert outcomes(second) == dict.fromkeys([*stored, "full-last"], "ready")
     assert second.sum("podspan_startups_total") == 1
     assert sorted(node.receiver.roots("full-").values()) == [1] * 7
     assert first.log.read_text().count("cannot keep state") == 2
