@@ -51,9 +51,14 @@ pub fn lease_of(window: &EvidenceWindow<'_>, request: &Request<'_>, pull: &Pull,
 /// When one of several pulls began that ended at about one time. Any of their leases may be its own, but one that was
 /// still listed after it had `returned` is the less likely.
 fn among_parallel(leases: &[Lease], returned: Time) -> Option<Bounds> {
-    let of_pulls = leases.iter().filter(|lease| lease.listed.since(lease.made) > LEASE_POLL);
+    let of_pulls = leases.iter().filter(|lease| outlasted_a_poll(lease));
     let likeliest = of_pulls.clone().min_by_key(|lease| lease.listed > returned)?;
     Some(of_pulls.fold(Bounds::signal(likeliest.made, Source::Containerd), |made, lease| made.or_at(lease.made)))
+}
+
+/// A container's lease is usually gone by the next list, so this one is likely to be a pull's.
+fn outlasted_a_poll(lease: &Lease) -> bool {
+    lease.listed.since(lease.made) > LEASE_POLL
 }
 
 /// When a pull began whose lease was never listed, so that it fitted between two lists. That tells nothing if the pod
@@ -93,7 +98,7 @@ pub fn turn_of_refused<'a>(
     let turn = turn(window, request, sign);
     let fruitless = node.leases.released(turn.start.best, shown).find(|lease| {
         lease.made.distance(turn.start.best) < RELEASE
-            && lease.listed.since(lease.made) > LEASE_POLL
+            && outlasted_a_poll(lease)
             && node.pulls(lease.listed - RELEASE, lease.gone).next().is_none()
     });
     (turn, fruitless.map(|lease| Bounds::signal(lease.gone, Source::Containerd).or_at(lease.listed)))

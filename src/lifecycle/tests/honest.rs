@@ -10,8 +10,13 @@ use crate::lifecycle::startup::Startup;
 use crate::lifecycle::time::Micros;
 use crate::lifecycle::trace::Step;
 
-fn step<'a>(startup: &'a Startup, kind: &str, subject: &str) -> &'a Step {
+pub fn step<'a>(startup: &'a Startup, kind: &str, subject: &str) -> &'a Step {
     startup.steps.iter().find(|step| step.kind == kind && step.subject == subject).unwrap()
+}
+
+/// The app's image arrives, with no lease.
+pub fn announced() -> What {
+    What::ImagePulled { image: "example.com/app:1".into(), bytes: None, slack: Micros::ZERO }
 }
 
 fn tcp_probe() -> String {
@@ -109,7 +114,7 @@ fn a_containers_lease_is_not_taken_for_that_of_a_pull_which_began_at_once() {
 #[test]
 fn a_pull_too_short_to_list_is_no_queue_if_it_ended_soon_after_the_request() {
     let mut story = Story::new("containers: [{name: app}]");
-    let pulled = What::ImagePulled { image: "example.com/app:1".into(), bytes: None, slack: Micros::ZERO };
+    let pulled = announced();
     story.pull("other", -3000, 400).sandbox("s", 120, 300).node(450, Source::Containerd, pulled);
     let startup = &story.launch("app-0", 455).ready(1000).startups()[0];
     let pull = step(startup, "pull", "app");
@@ -135,7 +140,7 @@ fn a_refused_pull_did_not_wait_for_pulls_that_came_after_it() {
 #[test]
 fn a_pod_is_not_queued_behind_itself_when_another_pulls_its_image() {
     let mut story = Story::new("containers: [{name: app}]");
-    let pulled = What::ImagePulled { image: "example.com/app:1".into(), bytes: None, slack: Micros::ZERO };
+    let pulled = announced();
     story.sandbox("s", 120, 300).node(250, Source::Containerd, What::LeaseMade { id: "other".into() });
     story.node(3000, Source::Containerd, pulled);
     story.node(3002, Source::Containerd, What::LeaseGone { id: "other".into(), last_listed: at(2990) });

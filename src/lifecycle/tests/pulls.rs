@@ -1,13 +1,10 @@
 //! Which announcement and which lease are a pull's own, when several lie close together.
 
 use super::faults::lengths;
+use super::honest::{announced, step};
 use super::story::{Story, at};
 use crate::lifecycle::fact::{Source, What};
 use crate::lifecycle::time::Micros;
-
-fn announced() -> What {
-    What::ImagePulled { image: "example.com/app:1".into(), bytes: None, slack: Micros::ZERO }
-}
 
 /// The container's log directory is dated `requested`.
 fn launched(story: &mut Story, requested: i64) -> &mut Story {
@@ -35,7 +32,7 @@ fn the_next_pods_pull_of_the_same_image_is_not_taken_for_this_ones() {
     let mut story = Story::new("containers: [{name: app, always_pull: true}]");
     story.sandbox("s", 120, 300).pull("app", 302, 1294).node(1309, Source::Containerd, announced());
     let startup = &launched(&mut story, 1300).startups()[0];
-    let pull = startup.steps.iter().find(|step| step.kind == "pull").unwrap();
+    let pull = step(startup, "pull", "app");
     assert_eq!((lengths(startup, "wait.pull_queue"), pull.start), (vec![], at(300)));
 }
 
