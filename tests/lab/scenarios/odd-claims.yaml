@@ -1,7 +1,6 @@
 # A hostPath claim gets no directory. Of two claims the first hangs, and its directory sorts last.
-# after 0 kubectl wait --for condition=PodScheduled pod/one-hangs pod/local-and-hung
-# after 0 sleep 6
-# after 0 kubectl delete pod one-hangs local-and-hung --wait=false
+# The scheduler backs off from a pod whose claim is not yet bound, so each pod's 6 s count from its own scheduling.
+# after 0 printf '%s\n' one-hangs local-and-hung | xargs -P 2 -I @ ./act delete-scheduled @ 6
 # expect local-and-slow volume/local 0 0.1
 # absent local-and-slow volume.attach
 # absent local-and-hung volume.attach
