@@ -50,7 +50,7 @@ def test_frozen_through_a_burst_it_holds_nothing_up(burst: Burst, tmp_path: Path
     pods = crowd.varied("frozen", BURST)
     with running_lab() as lab:
         crowd.warm_up(lab)
-        agent = Agent(lab, tmp_path, "--look-back", "0s", "--stuck-after", "30s")
+        agent = Agent(lab, tmp_path, "--look-back", "0s", "--stuck-after", "30s", "--record", tmp_path / "burst.jsonl")
         agent.await_sources()
         agent.freeze()
         seconds = max(crowd.start(lab, pods))
@@ -58,6 +58,7 @@ def test_frozen_through_a_burst_it_holds_nothing_up(burst: Burst, tmp_path: Path
         agent.thaw()
         wait_for(lambda: agent.sum("podspan_startups_total") == BURST, "every startup", 60)
         startups, stuck = agent.document()["startups"], agent.sum("podspan_stuck_startups_total")
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
     verdict = crowd.judge(truth, startups)
     print(f"\nReady in {seconds:.0f} s; containerd {containerd:.0f} MiB, and else {burst.containerd_mebibytes:.0f}")
     print(f"thawed: {verdict}; missing: {verdict.missing}")
@@ -67,3 +68,4 @@ def test_frozen_through_a_burst_it_holds_nothing_up(burst: Burst, tmp_path: Path
     assert all(startup["reconstructed"] for startup in startups)
     assert len(verdict.missing) <= 0.02 * verdict.steps
     assert verdict.overclaim(0.95) <= 250
+    assert verdict.within >= 0.95

@@ -22,7 +22,8 @@ const SHORTEST_NETWORK: Micros = Micros::millis(75);
 pub(super) fn operations(window: &EvidenceWindow<'_>, due: Due, followed: Option<Time>) -> (Vec<Operation>, Rest) {
     let warnings = window.warnings(|warning| warning.reason == "FailedCreatePodSandBox");
     let attempts: Vec<_> = window.sandboxes().collect();
-    let mut requested = requested(window, due.at.best);
+    let mut requested = requested(window, due.at.best)
+        .map(|it| it.or_at(it.best - unseen_pause(window, Source::Files, due.at.earliest, it.best)));
     let first_begin = attempts.first().map_or(window.until, |first| begin_of(window, first).best);
     let mut operations = Vec::new();
 
@@ -90,6 +91,12 @@ pub(super) fn requested(window: &EvidenceWindow<'_>, from: Time) -> Option<Bound
     // A busy kubelet also pauses between the saves of pods that wait their turn, and this pod may have been one.
     let queued = may_have_queued(window, from, directory, lags::CHECKPOINT.longest(gauge));
     Some(queued.map_or(requested, |since| requested.or_at(since)))
+}
+
+/// How much of this time the pod may have been held up by other pods, if the source that would show it missed it.
+fn unseen_pause(window: &EvidenceWindow<'_>, source: Source, from: Time, until: Time) -> Micros {
+    let unseen = window.pod.other_pods > 0 && window.missed(source, from, until);
+    if unseen { until.since(from).min(window.lateness()) } else { Micros::ZERO }
 }
 
 /// The same if the disk is slow. Pods save the checkpoint in turn and each waits for the disk, so the log directory
@@ -203,6 +210,7 @@ fn returned(
     last_sign: Time,
     followed: Option<Time>,
 ) -> Bounds {
+    let unseen = followed.map_or(Micros::ZERO, |followed| unseen_pause(window, Source::Cri, running.best, followed));
     let followed = followed.unwrap_or(Time::MAX).max(last_sign);
     if running.source == Source::Cri {
         // A poll finds it late. After a gap that is far too late, and its networks' end is the better guess.
@@ -214,7 +222,8 @@ fn returned(
     let returned = lags::SANDBOX_RETURN.after(running, gauge);
     // CRI lists a sandbox as the call returns.
     let listed = sandbox.listed.filter(|listed| !window.missed(Source::Cri, running.best, listed.best));
-    let returned = listed.map_or(returned, |listed| {
+    let unlisted = returned.or_at(running.best + unseen);
+    let returned = listed.map_or(unlisted, |listed| {
         // A call that outlasted the usual lag may have taken until the poll that found it.
         let returned = if listed.earliest > returned.best { returned.or_at(listed.best) } else { returned };
         returned.not_before(listed.earliest).not_after(listed.best)

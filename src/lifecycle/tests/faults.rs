@@ -58,8 +58,24 @@ fn a_saturated_nodes_sandboxes_and_networks_lie_within_their_uncertainty() {
         ("crowd-57", "sandbox", 2_551_539, 11_797_919),
         ("crowd-57", "network", 3_867_105, 4_433_800),
     ];
-    let (outputs, at) = (replay("saturated"), |micros: i64| Time(1_798_779_300_000_000 + micros));
-    for (pod, kind, start, end) in truths {
+    assert_within_uncertainty("saturated", 1_798_779_300, &truths);
+}
+
+#[test]
+fn sandboxes_that_a_frozen_agent_missed_lie_within_their_uncertainty() {
+    // Three pods of a hundred. By the kubelet's log, in microseconds after 1,798,889,700 s.
+    let truths = [
+        ("frozen-12", "sandbox", 26_445_760, 28_022_171),
+        ("frozen-35", "sandbox", 26_900_368, 31_020_301),
+        ("frozen-46", "sandbox", 27_034_780, 34_693_417),
+    ];
+    assert_within_uncertainty("frozen", 1_798_889_700, &truths);
+}
+
+/// Each truth is a pod, a kind of step, and that step's start and end in microseconds after `second`.
+fn assert_within_uncertainty(recording: &str, second: i64, truths: &[(&str, &str, i64, i64)]) {
+    let (outputs, at) = (replay(recording), |micros: i64| Time(second * 1_000_000 + micros));
+    for &(pod, kind, start, end) in truths {
         let startup = outputs.iter().map(Output::startup).rfind(|it| it.subject.spec.name == pod).unwrap();
         let step = startup.steps.iter().find(|step| step.kind == kind).unwrap();
         let error = step.start.distance(at(start)).max(step.end.unwrap().distance(at(end)));
